@@ -6,6 +6,7 @@ from .measure import Size
 SUITES = {
     "peer": library.peer,
     "stages": library.stages,
+    "first": library.first,
     "controls": library.controls,
     "flicker": library.flicker,
     "nodes": comfyui.nodes,

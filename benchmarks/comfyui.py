@@ -23,10 +23,10 @@ def _ask(url: str, data: object = None) -> Any:
         return json.load(response)
 
 
-def _execute(url: str, graph: Graph, shown: list[Any]) -> float:
+def _execute(url: str, graph: Graph, shown: list[Any], column: int = 0) -> float:
     """Seconds by ComfyUI's own clock. One pixel of `shown` is the output."""
     graph = graph | {
-        "pixel": ("ImageCrop", {"image": shown, "width": 1, "height": 1, "x": 0, "y": 0}),
+        "pixel": ("ImageCrop", {"image": shown, "width": 1, "height": 1, "x": column, "y": 0}),
         "show": ("PreviewImage", {"images": ["pixel", 0]}),
     }
     prompt = {key: {"class_type": kind, "inputs": inputs} for key, (kind, inputs) in graph.items()}
@@ -81,6 +81,7 @@ def nodes(args: Namespace) -> None:
             for name, graph in GRAPHS.items():
                 inputs = _inputs(args, size)
                 _execute(args.url, inputs | graph, ["both", 0])  # so that loading the pictures is not timed
-                times[name].append(_execute(args.url, inputs | graph, ["out", 0]))
+                showing = _execute(args.url, inputs | graph, ["both", 0], column=1)
+                times[name].append(_execute(args.url, inputs | graph, ["out", 0]) - showing)
         library, *graphs = (statistics.median(found[1:]) for found in times.values())
         row(label(size), ms(library), *(f"{ms(took)} ({took / library:.2f}x)" for took in graphs))

@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import puffnet
 
-from .measure import Size, added_memory, header, label, ms, pictures, row, side_by_side
+from .measure import Size, added_memory, header, label, ms, pictures, row, seconds, side_by_side
 
 
 def _load(args: Namespace) -> puffnet.PuffNet:
@@ -61,6 +61,14 @@ def stages(args: Namespace) -> None:
             f"{giga:.1f}",
             f"{giga / times['All']:.0f}",
         )
+
+
+def first(args: Namespace) -> None:
+    """The first picture after a load, and the first at each later size."""
+    header("Size", "First picture", "The next")
+    model = _load(args)
+    for size in args.sizes:
+        row(label(size), *(ms(seconds(partial(model.stylize, *pictures(size, i, model.device)))) for i in range(2)))
 
 
 def controls(args: Namespace) -> None:

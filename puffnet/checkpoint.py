@@ -16,7 +16,12 @@ from .files import StrPath, write_bytes
 from .network import Network
 from .paper import PaperNetwork
 
-FORMAT = Format("checkpoint", version=1)
+FORMAT = Format("checkpoint", version=2)
+
+
+def first_version(name: str) -> int:
+    """The first format of checkpoints and training state that holds the weight of this name."""
+    return 2 if {"manner", "focus", "manner_head"} & set(name.split(".")) else 1
 
 
 def build(config: Config) -> Network:
@@ -56,13 +61,16 @@ class Checkpoint:
             config = Config(**fields["config"])
             expected = {name: list(value.shape) for name, value in _skeleton(config).state_dict().items()}
             found = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+            # The layers that a file predates do nothing when their weights are 0.
+            absent = [name for name in expected if first_version(name) > fields["format_version"]]
+            later = {name: torch.zeros(expected.pop(name), dtype=torch.float16) for name in absent}
             if wrong := sorted(name for name in expected | found if expected.get(name) != found.get(name)):
                 raise ValueError(f"{wrong[0]!r} does not fit its config")
             # Copied out of the mapped file, which a running trainer may replace.
             weights = {name: file.get_tensor(name).clone() for name in found}
             if not all(value.isfinite().all() for value in weights.values()):
                 raise ValueError("it has NaN or infinite weights")
-            return Checkpoint(config, weights, dict(fields["training"]))
+            return Checkpoint(config, weights | later, dict(fields["training"]))
 
     def encode(self) -> bytes:
         return FORMAT.encode(self.weights, config=asdict(self.config), training=self.training)

@@ -41,7 +41,7 @@ class Format:
                 if found != f"puffnet {self.kind}":
                     other = f": it is a {found.removeprefix('puffnet ')}" if found.startswith("puffnet ") else ""
                     refusal = f"not a Puff-Net {self.kind}{other}"
-                elif (version := int(metadata.pop("format_version"))) > self.version:
+                elif (version := int(metadata["format_version"])) > self.version:
                     refusal = f"a {self.kind} of format {version}, which needs a newer Puff-Net"
                 if refusal:
                     raise ValueError(refusal)

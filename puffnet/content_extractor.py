@@ -5,13 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .layers import FixedBatchNorm, conv, he_init
+from .layers import Chain, FixedBatchNorm, conv, he_init
 from .resample import shuffle, unshuffle
 
 
 def stem() -> nn.Sequential:
     """How both of the paper's extractors open."""
-    return nn.Sequential(conv(3, 32, 1), nn.ReLU(True), conv(32, 64, 1), conv(64, 64, pad="reflect"), nn.ReLU(True))
+    return Chain(conv(3, 32, 1), nn.ReLU(True), conv(32, 64, 1), conv(64, 64, pad="reflect"), nn.ReLU(True))
 
 
 def head() -> nn.Sequential:
@@ -39,7 +39,7 @@ def _bottleneck(channels: int) -> nn.Sequential:
         conv(wide, wide, pad="reflect", groups=wide, bias=False),
         conv(wide, channels, 1, bias=False),
     )
-    return nn.Sequential(*(layer for c in convs for layer in (c, FixedBatchNorm(c.out_channels), nn.ReLU6(True))))
+    return Chain(*(layer for c in convs for layer in (c, FixedBatchNorm(c.out_channels), nn.ReLU6(True))))
 
 
 class PaperContentExtractor(nn.Module):

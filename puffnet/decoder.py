@@ -6,8 +6,10 @@ from torch import Tensor, nn
 
 from .embedding import FINE, MIDDLE
 from .layers import Residual, UpConv, conv, he_init
+from .manner import Dial
 from .resample import shuffle
 from .scope import PATCH, Scope
+from .winograd import WideConv
 
 
 class PaperDecoder(nn.Module):
@@ -15,7 +17,7 @@ class PaperDecoder(nn.Module):
         super().__init__()
 
         def relu_conv(inputs: int, outputs: int, up: bool = False) -> list[nn.Module]:
-            return [he_init(UpConv(inputs, outputs) if up else conv(inputs, outputs, pad="reflect")), nn.ReLU(True)]
+            return [he_init((UpConv if up else WideConv)(inputs, outputs)), nn.ReLU(True)]
 
         self.entry = nn.Sequential(*relu_conv(width, 256))
         self.body = nn.Sequential(
@@ -45,7 +47,22 @@ class FastDecoder(nn.Module):
         self.fine = nn.Sequential(Residual(MIDDLE, gain=0), he_init(UpConv(MIDDLE, FINE), 0.5), nn.PReLU(FINE, 0.3))
         self.pixels = nn.Sequential(he_init(conv(FINE, FINE)), nn.PReLU(FINE, 0.3), he_init(conv(FINE, 12), 0.2))
 
-    def forward(self, tokens: Tensor, steer: Callable[[str, Tensor], Tensor], scope: Scope) -> Tensor:
-        x = steer("middle", scope.tiled(self.middle, tokens, halo=24, stride=PATCH))
-        x = steer("fine", scope.tiled(self.fine, x, halo=12, stride=4))
-        return scope.tiled(lambda part: shuffle(self.pixels(part).mul_(0.25).add_(0.5), 2), x, halo=4, stride=2)
+    def forward(
+        self, tokens: Tensor, steer: Callable[[str, Tensor], Tensor], scope: Scope, dials: dict[str, Dial] | None = None
+    ) -> Tensor:
+        def dial(name: str) -> Callable[[Tensor], Tensor]:
+            return dials[f"to {name}"] if dials else lambda x: x
+
+        def middle(x: Tensor) -> Tensor:
+            return self.middle[1](self.middle[0](x, dial("middle")))
+
+        def fine(x: Tensor) -> Tensor:
+            return self.fine[2](self.fine[1](self.fine[0](x, dial("fine"))))
+
+        def pixels(x: Tensor) -> Tensor:
+            first, activation, last = self.pixels
+            return shuffle(last(activation(dial("pixels")(first(x)))).mul_(0.25).add_(0.5), 2)
+
+        x = steer("middle", scope.tiled(middle, tokens, halo=24, stride=PATCH))
+        x = steer("fine", scope.tiled(fine, x, halo=12, stride=4))
+        return scope.tiled(pixels, x, halo=4, stride=2)

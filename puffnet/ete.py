@@ -8,6 +8,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from .layers import Residual, conv, grid, rows
+from .manner import Dial
 from .matching import sample
 from .network import Bank
 from .resample import enlarge_window
@@ -103,10 +104,20 @@ class FastLayer(nn.Module):
         self.take = nn.Parameter(torch.full((width,), 0.6))
         self.ffn = Residual(width, 1, gain=0.02)
 
-    def forward(self, tokens: Tensor, mean: Tensor, banks: list[tuple[Bank, float]], scope: Scope, name: str) -> Tensor:
+    def forward(
+        self,
+        tokens: Tensor,
+        mean: Tensor,
+        banks: list[tuple[Bank, float]],
+        dials: dict[str, Dial],
+        scope: Scope,
+        name: str,
+    ) -> Tensor:
         """`tokens` and the banks are centred on the style's `mean`. The result is not."""
         keys = F.normalize(self.key(torch.cat([bank.keys for bank, _ in banks], dim=2)), dim=-1, eps=1e-4)
         values = self.value(torch.cat([bank.values for bank, _ in banks], dim=2)) * self.take
+        kept = dials[f"keep {name}"]
+        keep, offset = (x.to(tokens.dtype) for x in (self.keep * kept.gain, mean + kept.shift))
 
         def ask(x: Tensor) -> Tensor:
             return F.normalize(self.query(x), dim=-1, eps=1e-4) * self.log_scale.exp()
@@ -117,14 +128,14 @@ class FastLayer(nn.Module):
             )
             return _balance(ask(sample(tokens, self.BALANCED_ON, scope.weight)), keys[:, 0], shares)
 
-        bias = scope.once(name, measure)[:, None].to(values.dtype)
+        bias = scope.once(f"balance {name}", measure)[:, None].to(values.dtype)
 
         def layer(part: Tensor) -> Tensor:
             x = rows(part)
             found = F.scaled_dot_product_attention(
                 ask(x)[:, None].to(values.dtype), keys.to(values.dtype), values, bias, scale=1
             )
-            out = self.ffn(grid(torch.addcmul(found[:, 0] + mean, x, self.keep), part))
+            out = self.ffn(grid(torch.addcmul(found[:, 0] + offset, x, keep), part), dials[f"ffn {name}"])
             return out if scope.strength >= 1 else grid(x + mean, part).lerp_(out, scope.strength)
 
         return scope.tiled(layer, tokens, halo=PATCH, stride=PATCH)

@@ -6,12 +6,15 @@ from torch import Tensor, nn
 from .config import Config
 from .content_extractor import FastContentExtractor
 from .decoder import FastDecoder
-from .embedding import MIDDLE, ConvEmbedding
+from .embedding import FINE, MIDDLE, ConvEmbedding
 from .ete import FastLayer
+from .focus import Focus
 from .layers import grid, rows
+from .manner import Manner
 from .marks import Marks, window_bank
 from .matching import Moments, moments, sample, transport
 from .network import Bank, Blend, ContentFeatures, Network, StyleFeatures
+from .resample import stretch
 from .scope import Scope
 from .style_extractor import FastStyleExtractor
 
@@ -39,6 +42,12 @@ class FastNetwork(Network):
         self.ete = nn.ModuleList(FastLayer(config.width) for _ in range(config.layers))
         self.skip = nn.Parameter(torch.full((MIDDLE, 1, 1), 0.3))  # the photo's share of the middle level
         self.decoder = FastDecoder(config.width)
+        width = config.width
+        self.focus = Focus(width)
+        dials = {"focus": Focus.WIDTH, "tokens": width, "middle": MIDDLE, "fine": FINE, "skip": MIDDLE}
+        dials |= {f"{part} {i}": width for i in range(config.layers) for part in ("keep", "ffn")}
+        dials |= {"to middle": width, "to fine": MIDDLE, "to pixels": FINE}
+        self.manner = Manner((FINE, MIDDLE, width), dials)
 
     def cast(self, dtype: torch.dtype) -> None:
         # Rounding the logarithm of an attention scale would shift every logit.
@@ -62,30 +71,33 @@ class FastNetwork(Network):
         tokens = levels["tokens"]
         centred = grid(rows(tokens) - found["tokens"].mean.to(tokens.dtype), tokens)
         chosen = sample(centred, FastLayer.KEYS, scope.weight)[:, None]
-        return StyleFeatures(
-            pure, {"tokens": Bank(chosen, chosen), "windows": window_bank(centred, scope.weight)}, found
-        )
+        banks = {"tokens": Bank(chosen, chosen), "windows": window_bank(centred, scope.weight)}
+        return StyleFeatures(pure, banks, found, self.manner.describe([*levels.values()][1:], scope.weight))
 
     def fuse(self, content: ContentFeatures, style: Blend, scope: Scope) -> tuple[Tensor, ...]:
         tokens, middle, *own = content.maps
         amount, target = min(scope.strength, 1), style.moments("tokens")
         mean = target.mean.to(tokens.dtype)
-        x = _match(tokens, "tokens", target, scope, "tokens", amount)
-        x = self.marks(grid(rows(x) - mean, x), tokens, style.banks("windows"), scope)
+        dials = self.manner.dials(style.manner, amount)
+        shares = self.focus(tokens, dials["focus"], amount)
+        x = _match(tokens, "tokens", dials["tokens"].turn(target), scope, "tokens", amount)
+        x = self.marks(grid(rows(x) - mean, x), tokens, style.banks("windows"), shares[:, :2], scope)
         for i, layer in enumerate(self.ete):
-            x = layer(grid(rows(x) - mean, x) if i else x, mean, style.banks("tokens"), scope, f"balance {i}")
-        return x, _match(middle, "middle", style.moments("middle"), scope, "skip", amount), *own
+            x = layer(grid(rows(x) - mean, x) if i else x, mean, style.banks("tokens"), dials, scope, str(i))
+        skipped = _match(middle, "middle", dials["skip"].turn(style.moments("middle")), scope, "skip", amount)
+        return x, skipped, shares[:, 2:], *own
 
     def decode(self, fused: tuple[Tensor, ...], style: Blend, scope: Scope) -> Tensor:
-        tokens, middle, *own = fused
+        tokens, middle, share, *own = fused
         amount = min(scope.strength, 1)
+        dials = self.manner.dials(style.manner, amount)
         # The photo's own detail has all of the middle level at strength 0, and none of it at 2.
         skip = self.skip * (2 - scope.strength) if scope.strength >= 1 else 1 + (self.skip - 1) * amount
 
         def steer(level: str, x: Tensor) -> Tensor:
             if level == "middle":
-                x = x.lerp(middle.to(x.dtype), skip.to(x.dtype))
-            return _match(x, level, style.moments(level), scope, level, amount)
+                x = torch.addcmul(x, (middle - x).mul_(skip.to(x.dtype)), stretch(share, 2))
+            return _match(x, level, dials[level].turn(style.moments(level)), scope, level, amount)
 
         colours = Moments.mix((Moments(*own), style.moments("pixels")), (1 - amount, amount))
-        return _match(self.decoder(tokens, steer, scope).float(), "pixels", colours, scope, "pixels")
+        return _match(self.decoder(tokens, steer, scope, dials).float(), "pixels", colours, scope, "pixels")

@@ -1,9 +1,13 @@
 """Convolutions that both presets share, and the exact rewrites that speed them up for inference."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
 
 
 def channels_last(x: Tensor) -> Tensor:
@@ -47,7 +51,7 @@ def conv(
     return nn.Conv2d(inputs, outputs, kernel, stride, padding, 1, groups, bias, mode)  # type: ignore[arg-type]
 
 
-def he_init(layer: nn.Conv2d, gain: float = 1.0) -> nn.Conv2d:
+def he_init(layer: Layer, gain: float = 1.0) -> Layer:
     if not layer.weight.is_meta:  # there, drawing numbers would import torch's compiler, which takes a second
         nn.init.normal_(layer.weight, std=gain * (2 / layer.weight[0].numel()) ** 0.5)
     if layer.bias is not None:
@@ -84,8 +88,8 @@ class Residual(nn.Module):
         self.first = he_init(conv(channels, channels))
         self.last = he_init(conv(channels, channels, last_kernel), gain)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.last(F.leaky_relu(self.first(x), 0.1, inplace=True)).add_(x)
+    def forward(self, x: Tensor, dial: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
+        return self.last(F.leaky_relu(dial(self.first(x)), 0.1, inplace=True)).add_(x)
 
 
 class FixedBatchNorm(nn.BatchNorm2d):
@@ -95,22 +99,39 @@ class FixedBatchNorm(nn.BatchNorm2d):
         return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
 
 
-def _merged(first: nn.Module, second: nn.Module) -> nn.Module | None:
-    """One layer that does the work of two in a row, if there is one."""
+def _merged(first: nn.Module, second: nn.Module) -> tuple[nn.Conv2d, Tensor, Tensor | None] | None:
+    """A convolution that does the work of two layers in a row, if there is one: its form, weight and bias."""
     if type(first) is not nn.Conv2d:
         return None
-    if isinstance(second, nn.BatchNorm2d):
-        return fuse_conv_bn_eval(first, second)
+    if isinstance(second, FixedBatchNorm):
+        assert second.running_mean is not None and second.running_var is not None
+        gain = second.weight * (second.running_var + second.eps).rsqrt()
+        shift = -second.running_mean if first.bias is None else first.bias - second.running_mean
+        return first, first.weight * gain[:, None, None, None], torch.addcmul(second.bias, shift, gain)
     # A 1x1 that widens is cheaper inside the next convolution. Zero padding would drop its bias at the border.
     if type(second) is nn.Conv2d and first.kernel_size == (1, 1) and first.in_channels <= first.out_channels:
         if second.groups > 1 or (first.bias is not None and second.padding_mode == "zeros"):
             return None
-        if first.bias is not None and second.bias is not None:
-            second.bias += second.weight.sum((2, 3)) @ first.bias
-        second.weight = nn.Parameter(torch.einsum("omhw,mi->oihw", second.weight, first.weight[..., 0, 0]))
-        second.in_channels = first.in_channels
-        return second
+        bias: Tensor | None = second.bias
+        if first.bias is not None:
+            bias = F.linear(first.bias, second.weight.sum((2, 3)), bias)
+        return second, channels_last(torch.einsum("omhw,mi->oihw", second.weight, first.weight[..., 0, 0])), bias
     return None
+
+
+class Chain(nn.Sequential):
+    """A sequence that runs two layers as one wherever it can, in training too."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        layers = list(self)
+        while layers:
+            layer = layers.pop(0)
+            if layers and (merged := _merged(layer, layers[0])):
+                input = merged[0]._conv_forward(input, *merged[1:])
+                del layers[0]
+            else:
+                input = layer(input)
+        return input
 
 
 @torch.no_grad()
@@ -119,8 +140,11 @@ def fold(network: nn.Module) -> None:
     for module in list(network.eval().modules()):
         if isinstance(module, UpConv):
             module.folded = module.transposed_kernel()
-        if isinstance(module, nn.Sequential):
+        if isinstance(module, Chain):
             for i in reversed(range(len(module) - 1)):
                 if merged := _merged(module[i], module[i + 1]):
-                    module[i] = merged
+                    layer, weight, bias = merged
+                    layer.weight, layer.bias = nn.Parameter(weight), None if bias is None else nn.Parameter(bias)
+                    layer.in_channels = weight.shape[1] * layer.groups
+                    module[i] = layer
                     del module[i + 1]

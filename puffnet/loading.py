@@ -46,6 +46,9 @@ def prepare(checkpoint: Checkpoint, device: torch.device, precision: Precision =
     for tensor in network.state_dict().values():
         digest = zlib.crc32(tensor.contiguous().numpy().data, digest)
     fold(network)
+    # Once glibc has seen a block this large freed, it keeps a picture's working memory for the next picture.
+    # Getting that memory afresh from the system each time would take a fifth of the run.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     network.requires_grad_(False).cast(dtype)
     return PuffNet(network, f"{digest:08x} {dtype}")
 

@@ -74,7 +74,7 @@ class Marks(nn.Module):
         queries = torch.cat(
             (F.normalize(colour, dim=2, eps=1e-4) * scales[0], shape * (scales[1] / (length + typical / 2))), 2
         )
-        logits = queries @ torch.cat([bank.keys[:, 0] for bank, _ in banks], dim=1).float().mT
+        logits = queries @ torch.cat([bank.keys[:, 0] for bank, _ in banks], dim=1).detach().float().mT
 
         noise = scope.noise("marks", CODE, tokens)[..., ::STEP, ::STEP].flatten(2).mT.float()
         angles = torch.arange(1, CODE + 1, device=noise.device)[:, None] ** 0.5 * torch.arange(
@@ -86,11 +86,17 @@ class Marks(nn.Module):
         # The floor keeps denormal numbers, which are slow, out of the product with the values.
         return F.normalize((logits - logits.detach().amax(2, keepdim=True)).clamp(min=-20).exp(), dim=2)
 
-    def forward(self, tokens: Tensor, content: Tensor, banks: list[tuple[Bank, float]], scope: Scope) -> Tensor:
-        """`tokens` are the photo's `content` tokens, matched to the style and centred."""
+    def forward(
+        self, tokens: Tensor, content: Tensor, banks: list[tuple[Bank, float]], shares: Tensor, scope: Scope
+    ) -> Tensor:
+        """`tokens` are the photo's `content` tokens, matched to the style and centred.
+
+        `shares` holds the first two maps of `Focus`.
+        """
         height, width = tokens.shape[2:]
         with torch.autocast(tokens.device.type, enabled=False):
-            attention = self._attention(tokens.to(self.query.weight.dtype), banks, scope)
+            # A choice this sharp would send the earlier layers more noise than guidance.
+            attention = self._attention(tokens.detach().to(self.query.weight.dtype), banks, scope)
         values = [bank.values[:, 0] for bank, _ in banks]
         parts = attention.to(values[0].dtype).split([part.shape[1] for part in values], dim=2)
         first, *rest = (part @ value for part, value in zip(parts, values, strict=True))
@@ -101,8 +107,9 @@ class Marks(nn.Module):
         fade = windows.new_tensor([math.sin(math.pi / 8 * k) for k in (1, 3, 4, 4, 3, 1)])
         marks = overlap_add(windows * (fade[:, None, None, None] * fade[:, None]))[..., 1 : 1 + height, 1 : 1 + width]
 
-        plain = tokens.detach()
-        busy = smooth((plain - smooth(plain, 2)).float().square().mean(1, keepdim=True), 2)
+        detail = tokens - smooth(tokens, 2)
+        busy = smooth(detail.detach().float().square().mean(1, keepdim=True), 2)
         busy = busy / scope.once("typical detail", lambda: busy.mean((2, 3), keepdim=True) + 1e-5)
         gain = 3 * scope.strength * scope.new_marks * self.gate(content).sigmoid() / (1 + busy)
-        return torch.addcmul(tokens, self.value(marks), gain.to(tokens.dtype))
+        marked = torch.addcmul(tokens, self.value(marks), gain.to(tokens.dtype) * shares[:, :1])
+        return marked.addcmul_(detail, shares[:, 1:] - 1)

@@ -1,7 +1,9 @@
 """Moving features to a style's mean and covariance: whiten with their own, colour with the style's."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -20,22 +22,35 @@ class Moments:
 
     @staticmethod
     def mix(parts: "Sequence[Moments]", weights: Sequence[float]) -> "Moments":
+        if tuple(weights) == (1,):
+            return parts[0]
+
         def total(values: list[Tensor]) -> Tensor:
             return torch.stack([value * weight for value, weight in zip(values, weights, strict=True)]).sum(0)
 
         return Moments(total([part.mean for part in parts]), total([part.root for part in parts]))
 
 
+def _places(count: int, device: torch.device) -> Tensor:
+    """In 0..1, one from each equal share, jittered so that they fall on no column or phase of a grid."""
+    steps = torch.arange(count, device=device)
+    return (steps + steps * _GOLDEN % 1) / count
+
+
+@lru_cache(64)
+@torch.inference_mode(False)  # or training could not use what was remembered under ComfyUI's inference mode
+def _even_picks(total: int, count: int, device: torch.device) -> Tensor:
+    if total <= count:
+        return torch.arange(total, device=device)
+    return (_places(count, device) * total).long().clamp_(max=total - 1)
+
+
 def pick(size: Sequence[int], count: int, weight: Tensor | None, device: torch.device) -> Tensor:
     """Up to `count` places in a grid read row by row, spread over it in proportion to `weight` (1x1HW)."""
     total = size[0] * size[1]
-    if weight is None and total <= count:
-        return torch.arange(total, device=device)
-    steps = torch.arange(min(count, total), device=device)
-    # One pick from each equal share, jittered so that the picks fall on no column or phase of the grid.
-    places = (steps + steps * _GOLDEN % 1) / len(steps)
     if weight is None:
-        return (places * total).long().clamp_(max=total - 1)
+        return _even_picks(total, count, device)
+    places = _places(min(count, total), device)
     mass = F.interpolate(weight.float(), tuple(size), mode="bilinear").flatten().cumsum(0)
     return torch.searchsorted(mass, places * mass[-1], right=True).clamp_(max=total - 1)
 
@@ -61,18 +76,19 @@ def _roots(samples: Tensor, shrink: float) -> tuple[Tensor, Tensor, Tensor]:
         centred = samples - mean
         count, width = samples.shape[1:]
         eye = torch.eye(width, device=samples.device)
-        covariance = centred.mT @ centred / count
+        covariance = torch.baddbmm(eye, centred.mT, centred, beta=0, alpha=1 / count)
         trace = covariance.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
-        ridge = shrink * trace / width + 1e-5
-        trace = trace + ridge * width
-        root, inverse = (covariance + ridge * eye) / trace, eye.expand_as(covariance)
+        ridge = trace * (shrink / width) + 1e-5
+        trace = trace.add(ridge, alpha=width)
+        root, inverse = covariance.addcmul(ridge, eye) / trace, eye.expand_as(covariance)
         least = (shrink / width / (1 + shrink)) ** 0.5  # a bound on the smallest singular value of inverse @ root
         while least < 0.999:
             gain = (3 / (1 + least + least**2)) ** 0.5
             step = torch.baddbmm(eye, inverse, root, beta=1.5 * gain, alpha=-0.5 * gain**3)
             root, inverse = root.bmm(step), step.bmm(inverse)
             least *= 0.5 * gain * (3 - (gain * least) ** 2)
-        return mean, root * trace.sqrt(), inverse / trace.sqrt()
+        spread = trace.sqrt()
+        return mean, root * spread, inverse / spread
 
 
 def moments(x: Tensor, shrink: float, weight: Tensor | None = None) -> Moments:
@@ -87,7 +103,14 @@ class Affine:
 
     def __call__(self, x: Tensor) -> Tensor:
         matrix, offset = self.matrix.to(x.dtype), self.offset.to(x.dtype)
-        return grid(rows(x).bmm(matrix).add_(offset), x)
+        if len(matrix) > 1 or matrix.requires_grad:
+            return grid(rows(x).bmm(matrix).add_(offset), x)
+        # A convolution is twice as fast. Three channels are too few for it, so it takes a run of pixels as one.
+        _, channels, height, width = x.shape
+        run = math.gcd(width, 8) if channels == 3 else 1
+        kernel = torch.block_diag(*[matrix[0].T] * run)[..., None, None]
+        runs = rows(x).reshape(-1, height, width // run, run * channels).permute(0, 3, 1, 2)
+        return grid(rows(F.conv2d(runs, kernel, offset.flatten().repeat(run))).reshape(len(x), -1, channels), x)
 
 
 def transport(x: Tensor, target: Moments, shrink: float, weight: Tensor | None = None, amount: float = 1.0) -> Affine:

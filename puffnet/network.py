@@ -34,6 +34,7 @@ class StyleFeatures:
     pure: Tensor
     banks: dict[str, Bank]
     moments: dict[str, Moments] = field(default_factory=dict)
+    manner: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Blend:
 
     def moments(self, name: str) -> Moments:
         return Moments.mix([part.moments[name] for part in self.parts], self.weights)
+
+    @property
+    def manner(self) -> Tensor:
+        pairs = zip(self.parts, self.weights, strict=True)
+        return torch.stack([part.manner * weight for part, weight in pairs if part.manner is not None]).sum(0)
 
 
 class Network(nn.Module, ABC):

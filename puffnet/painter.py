@@ -100,9 +100,7 @@ class Painter:
                 painter = replace(self, progress=part(self.progress, i, i + 1, len(looks)))
                 painted = painter._paint(frame, frame.coats[i], photo)
                 if clip is not None:
-                    # MPS cannot warp bicubically.
-                    device = self.network.where if self.network.where.type == "cuda" else torch.device("cpu")
-                    painted = clip.steady(i, look, frame.strength, photo, painted.to(device)).to(photo.device)
+                    painted = clip.steady(i, look, frame.strength, photo, painted, self.network.where)
                 if look.colour:
                     recolour(painted, photo, alpha, look.colour, moved(look.palette, photo.device))
                 yield painted, share * opacity(frame.strength)

@@ -1,16 +1,19 @@
 """The style extractors: a Lite Transformer block that gives the pure style image."""
 
+from collections.abc import Iterator
+
 import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
 from .content_extractor import head, stem
-from .layers import channels_last, conv, grid, he_init, rows
-from .resample import resize
-from .scope import Scope
+from .layers import Chain, channels_last, conv, grid, he_init, rows
+from .resample import stretch
+from .scope import PATCH, Scope
 
 HEADS = 4
+BAND = 2**15  # pixels whose queries and keys are held at a time
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -25,22 +28,34 @@ class ChannelAttention(nn.Module):
         super().__init__()
         self.scale = nn.Parameter(torch.ones(HEADS, 1, 1))
         wide = 3 * channels
-        self.qkv = nn.Sequential(conv(channels, wide, 1, bias=False), conv(wide, wide, pad="zeros", bias=False))
+        self.qkv = Chain(conv(channels, wide, 1, bias=False), conv(wide, wide, pad="zeros", bias=False))
         self.project = conv(channels, channels, 1, bias=False)
+
+    def _bands(self, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each band of rows, a Gram matrix that holds every q.k and both lengths, and the values."""
+        _, channels, height, width = x.shape
+        step = max(BAND // width, 16) if x.is_cpu else height
+        for top in range(0, height, step):
+            above = min(top, 1)
+            band = self.qkv(x[:, :, top - above : top + step + 1])[:, :, above : above + step]
+            qk, v = rows(band).split((2 * channels, channels), dim=2)
+            with torch.autocast(x.device.type, enabled=False):
+                qk = qk.float()  # the sum is far past fp16's range
+                gram = qk.mT @ qk
+            yield gram, v.contiguous()
 
     def forward(self, x: Tensor) -> Tensor:
         channels = x.shape[1]
-        qk, v = rows(self.qkv(x)).split((2 * channels, channels), dim=2)
+        grams, values = zip(*self._bands(x), strict=True)
         with torch.autocast(x.device.type, enabled=False):
-            # One Gram matrix holds every q.k and both lengths. Summed in fp32: it is far past fp16's range.
-            gram = torch.stack([part.mT @ part for part in map(Tensor.float, qk.split(2**15, dim=1))]).sum(0)
+            gram = torch.stack(grams).sum(0)
             lengths = gram.diagonal(dim1=1, dim2=2).clamp(min=1e-24).sqrt()
             cosines = (gram / lengths[:, None] / lengths[:, :, None])[:, :channels, channels:]
             per_head = torch.einsum("bhihj->bhij", rearrange(cosines, "b (h i) (g j) -> b h i g j", h=HEADS, g=HEADS))
             attention = (per_head * self.scale).softmax(-1)
             project = rearrange(self.project.weight.float(), "o (h i) 1 1 -> o h i", h=HEADS)
             mixing = torch.einsum("bhij,ohi->bhjo", attention, project).flatten(1, 2)
-        return grid(v @ mixing.to(v.dtype), x)
+        return grid(torch.cat([v @ mixing.to(v.dtype) for v in values], dim=1), x)
 
 
 class RowConv(nn.Module):
@@ -124,14 +139,11 @@ class FastStyleExtractor(nn.Module):
 
     def __init__(self, channels: int = 32) -> None:
         super().__init__()
-        self.stem = nn.Sequential(conv(3, channels, 8, stride=8), ChannelNorm(channels))
+        self.stem = nn.Sequential(conv(3, channels, PATCH, stride=PATCH), ChannelNorm(channels))
         self.block = LiteBlock(channels)
         self.head = he_init(conv(channels, 6, 1), 0.01)
 
     def forward(self, image: Tensor) -> Tensor:
         grade = self.head(self.block(self.stem(image))) * 0.1
         contrast, tint = grade.chunk(2, dim=1)
-        gain, offset = (
-            resize(channels_last(x), (image.shape[2], image.shape[3])) for x in (1 + contrast, tint - contrast / 2)
-        )
-        return torch.addcmul(offset, image, gain)
+        return torch.addcmul(stretch(tint - contrast / 2, PATCH), image, stretch(1 + contrast, PATCH))

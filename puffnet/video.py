@@ -70,9 +70,13 @@ class ClipMemory:
     def __init__(self) -> None:
         self._regions: dict[int, tuple[Steadier, object, float]] = {}
 
-    def steady(self, region: int, look: Look, strength: float, photo: Tensor, painted: Tensor) -> Tensor:
+    def steady(
+        self, region: int, look: Look, strength: float, photo: Tensor, painted: Tensor, device: torch.device
+    ) -> Tensor:
         """Old paint gives way as fast as the strength changes, and at once when the style does."""
         recipe = (look.paintings, look.weights, look.seed)
         steadier, last_recipe, last_strength = self._regions.get(region) or (Steadier(), recipe, strength)
         self._regions[region] = (steadier, recipe, strength)
-        return steadier(photo, painted, 1.0 if recipe != last_recipe else 10 * abs(strength - last_strength))
+        refresh = 1.0 if recipe != last_recipe else 10 * abs(strength - last_strength)
+        on_device = painted.to(device if device.type == "cuda" else "cpu")  # MPS cannot warp bicubically
+        return steadier(photo, on_device, refresh).to(painted.device)

@@ -1,11 +1,14 @@
 """Helpers for all of the tests."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 import puffnet
 from puffnet.bundled import EXAMPLES
@@ -41,3 +44,15 @@ def python(*arguments, **options):
     return subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
+
+
+def as_format_1(source, target):
+    """A checkpoint or a training state as the first release wrote it."""
+    with safe_open(source, "pt") as file:
+        metadata = file.metadata() | {"format_version": "1"}
+    tensors = {k: v.clone() for k, v in load_file(source).items() if "manner" not in k and "focus" not in k}
+    if "vgg_scale" in tensors:
+        tensors["vgg_scale"] = tensors["vgg_scale"][:, None, None]
+        options = {name: value for name, value in json.loads(metadata["options"]).items() if name != "refine"}
+        metadata["options"] = json.dumps(options)
+    save_file(tensors, target, metadata)

@@ -38,6 +38,7 @@ def train(argv: Sequence[str] | None = None) -> int:
     add("--out", type=Path, required=True, metavar="DIR", help="gets model.safetensors, previews and curves")
     add("--preset", choices=get_args(Preset), help="train this network from nothing (default fast)")
     add("--from", dest="base", metavar="MODEL", help="teach these paintings to a preset's weights or a checkpoint")
+    add("--refine", action="store_const", const=True, help="with --from: go on training it for every style instead")
     add("--steps", type=whole, metavar="N", help="stop after N steps (default: the recipe's)")
     add("--minutes", type=real, metavar="M", help="fit the whole schedule into M minutes")
     add("--resume", action="store_true", help="go on with the run in --out, with the options that it had")

@@ -29,14 +29,15 @@ def _mixed(options: Options, device: torch.device) -> bool:
 def assemble(
     options: Options, start: Config | Checkpoint, photos: Pictures, paintings: Pictures, ranks: Ranks
 ) -> Trainer:
-    """A trainer for a new network, or one that teaches a checkpoint. Its loss network is not yet scaled."""
+    """A trainer for a new network, or for a checkpoint. Its loss network is not yet scaled."""
     torch.manual_seed(options.seed)
     network = start.network() if isinstance(start, Checkpoint) else build(start)
     mixed = _mixed(options, ranks.device)
-    default_vgg = "vgg19" if network.config.preset == "paper" and options.base is None else "vgg16"
-    vgg = Vgg(options.vgg or default_vgg, ranks.device, mixed)
+    teaching = options.base is not None and not options.refine
+    default_vgg = "vgg19" if network.config.preset == "paper" and not teaching else "vgg16"
+    vgg = Vgg(options.vgg or default_vgg, ranks.device)
     recipe: Recipe
-    if options.base is not None:
+    if teaching:
         recipe = TeachRecipe(network, vgg, options, paintings)
     else:
         recipe = (FastRecipe if network.config.preset == "fast" else PaperRecipe)(network, vgg, options)
@@ -53,7 +54,7 @@ def new_trainer(
     vgg, history = trainer.recipe.vgg, base.training if base else {}
     # An artist's few photos would scale the loss network worse than the base model's thousands did.
     if history.get("vgg") == vgg.name and len(history.get("vgg_scale", ())) == len(vgg.scale):
-        vgg.scale[:, 0, 0] = torch.tensor(history["vgg_scale"])
+        vgg.rescale(torch.tensor(history["vgg_scale"]))
     else:
         vgg.calibrate(photos)
     trainer.recipe.ancestry = {key: value for key, value in history.items() if key != "vgg_scale"} or None

@@ -95,6 +95,7 @@ class Cut:
     side: int
     shown_at: tuple[int, int]  # the range of the picture's short side, at the scale of the sample
     bold: bool = False  # favour what people pick as styles: the busier of two crops, with its contrast raised
+    vivid: bool = False  # half of the bold crops also get stronger colours, and half of those other hues
 
     def __call__(self, image: Image.Image, chance: random.Random) -> Tensor:
         short = math.exp(chance.uniform(*map(math.log, self.shown_at)))
@@ -111,7 +112,11 @@ class Cut:
                 return self(pictures.nth(i, seed), chance)
             crops = (self(pictures.nth(2 * i + j, seed), chance) for j in range(2))
             crop = max(crops, key=lambda crop: float((crop[..., 4:, 4:] - crop[..., :-4, :-4]).abs().mean()))
-            return crop.lerp(crop.mean(), -chance.uniform(0, 0.4)).clamp_(0, 1)
+            crop = crop.lerp(crop.mean(), -chance.uniform(0, 0.4))
+            if self.vivid and chance.random() < 0.5:
+                crop = crop.lerp(crop.mean(1, keepdim=True), -chance.uniform(0, 1))
+                crop = crop[:, chance.sample(range(3), 3)] if chance.random() < 0.5 else crop
+            return crop.clamp_(0, 1)
 
         return torch.cat([one(i) for i in range(first, first + number)])
 

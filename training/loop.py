@@ -16,6 +16,7 @@ from .data import Blocks, Pictures
 from .ranks import Ranks
 from .recipe import Phase, Recipe
 
+BLOCK_SAMPLES = 256  # at most, however large the batch: their targets are all held at once
 BAD_STEPS = 5  # steps in a row whose loss or gradient is not finite. Each is skipped; this many end the run.
 
 
@@ -89,7 +90,7 @@ class Trainer:
         if not self._bad_steps:
             for optimiser in self.optimisers:
                 for group in optimiser.param_groups:
-                    group["lr"] = rate * group.get("boost", 1)
+                    group["lr"] = rate * group.get("boost", 1) * phase.boosts.get(group.get("part", ""), 1)
                 optimiser.step()
             self.recipe.observe(figures)
         return figures | {"rate": rate}
@@ -130,7 +131,10 @@ class Trainer:
     def run(self) -> Iterator[dict[str, float]]:
         """Yields each step's figures. It ends early, in all processes at one step, once any sets `stop_asked`."""
         at, most = self.position, self.options.steps or self.recipe.default_steps
-        phases = [replace(phase, block=min(phase.block, most)) for phase in self.recipe.phases()]
+        phases = [
+            replace(phase, block=min(phase.block, most, math.ceil(BLOCK_SAMPLES / phase.batch)))
+            for phase in self.recipe.phases()
+        ]
         while True:
             yield from self._phase(phases[at.phase])
             if self._through(phases[at.phase]) < 1 or at.phase == len(phases) - 1:
@@ -151,7 +155,7 @@ class Trainer:
             "photos": len(self.photos),
             "paintings": len(self.paintings),
             "vgg": recipe.vgg.name,
-            "vgg_scale": [float(f"{factor:.4g}") for factor in recipe.vgg.scale.flatten().tolist()],
+            "vgg_scale": [float(f"{factor:.4g}") for factor in recipe.vgg.scale.tolist()],
         }
         checkpoint = Checkpoint.of(recipe.network, training, torch.float16)
         if not all(weight.isfinite().all() for weight in checkpoint.weights.values()):

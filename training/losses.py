@@ -8,11 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..puffnet.matching import sample
+from ..puffnet.layers import grid, rows
+from ..puffnet.matching import pick
 
 CONTENT_TAPS = slice(3, 5)  # relu4_1 and relu5_1
 COVARIANCE_TAPS = 4
 COVARIANCE_SAMPLES = 2048
+CACHED = 2**17  # numbers that a CPU works on at a time
 
 
 @dataclass(frozen=True)
@@ -35,33 +37,39 @@ class Statistics:
         return Statistics(means, stds, torch.cat(covariances) if covariances else None)
 
 
-class _MeanAndStd(torch.autograd.Function):
-    """Of each channel. Autograd would pass over the whole tap six times for this gradient; this takes one."""
+class _Summary(torch.autograd.Function):
+    """Each channel's mean and deviation, and the vectors at `picks`.
+
+    Autograd would pass over the whole tap eight times for this gradient; this takes one.
+    """
 
     @staticmethod
-    def forward(ctx: Any, tap: Tensor) -> tuple[Tensor, Tensor]:
-        mean = tap.mean((2, 3), keepdim=True, dtype=torch.float32)
-        std = (tap - mean).square_().mean((2, 3), keepdim=True).add_(1e-5).sqrt_()
-        ctx.save_for_backward(tap, mean, std)
-        return mean, std
+    def forward(ctx: Any, tap: Tensor, picks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        vectors = rows(tap)
+        mean = vectors.mean(1, keepdim=True, dtype=torch.float32)
+        parts = vectors.split(CACHED // tap[:, :, 0, 0].numel() + 1, dim=1) if tap.is_cpu else (vectors,)
+        squares = torch.stack([(part - mean).square_().sum(1, keepdim=True) for part in parts]).sum(0)
+        std = (squares / vectors.shape[1] + 1e-5).sqrt_()
+        ctx.save_for_backward(tap, picks, mean, std)
+        return mean, std, vectors.index_select(1, picks)
 
     @staticmethod
-    def backward(ctx: Any, by_mean: Tensor, by_std: Tensor) -> Tensor:
-        tap, mean, std = ctx.saved_tensors
+    def backward(ctx: Any, by_mean: Tensor, by_std: Tensor, by_picked: Tensor) -> tuple[Tensor, None]:
+        tap, picks, mean, std = ctx.saved_tensors
         count = tap[0, 0].numel()
         slope = by_std / (std * count)
-        return (tap * slope).add_(by_mean / count - slope * mean)
+        total = torch.addcmul(by_mean / count - slope * mean, rows(tap), slope)
+        return grid(total.index_add_(1, picks, by_picked.float()), tap), None
 
 
 def statistics(taps: Sequence[Tensor], covariances: bool = False) -> list[Statistics]:
     found = []
     for level, tap in enumerate(taps):
-        mean, std = (value.flatten(1) for value in _MeanAndStd.apply(tap))
-        covariance = None
-        if covariances and level < COVARIANCE_TAPS:
-            vectors = sample(tap, COVARIANCE_SAMPLES) - mean[:, None]
-            covariance = (vectors.mT @ vectors).float() / vectors.shape[1]
-        found.append(Statistics(mean, std, covariance))
+        count = COVARIANCE_SAMPLES if covariances and level < COVARIANCE_TAPS else 0
+        mean, std, picked = _Summary.apply(tap, pick(tap.shape[2:], count, None, tap.device))
+        centred = picked - mean
+        covariance = (centred.mT @ centred).float() / centred.shape[1] if count else None
+        found.append(Statistics(mean[:, 0], std[:, 0], covariance))
     return found
 
 
@@ -72,7 +80,9 @@ def layout(taps: Sequence[Tensor], floor: float = 0.01) -> list[Tensor]:
 
 
 def mse(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> Tensor:
-    return torch.stack([(a - b).square().mean((1, 2, 3)) for a, b in zip(ours, theirs, strict=True)]).sum(0)
+    # As rows, or the gradient would come back in another memory layout than the taps'.
+    gaps = ((rows(a) - rows(b)).flatten(1) for a, b in zip(ours, theirs, strict=True))
+    return torch.stack([gap.square().mean(1, dtype=torch.float32) for gap in gaps]).sum(0)
 
 
 def style_loss(ours: Sequence[Statistics], theirs: Sequence[Statistics]) -> Tensor:

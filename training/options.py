@@ -14,6 +14,7 @@ class Options:
     style: str = ""
     preset: Preset | None = None
     base: str | None = None
+    refine: bool = False
     steps: int | None = None
     minutes: float | None = None
     save_every: int = 500
@@ -35,6 +36,8 @@ class Options:
             raise PuffNetError(f"--crop must be a multiple of 32, from 64 up, not {self.crop}.")
         if self.workers is not None and self.workers < 0:
             raise PuffNetError(f"--workers must be 0 or more, not {self.workers}.")
+        if self.refine and self.base is None:
+            raise PuffNetError("--refine goes on from trained weights: name them with --from.")
         if self.base is not None and (self.preset is not None or self.config() != PRESETS["fast"]):
             raise PuffNetError("--from takes the network as it is, so it cannot go with --preset or an ablation.")
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..puffnet.layers import FixedBatchNorm, he_init
+from ..puffnet.layers import Chain, channels_last, he_init
 from ..puffnet.network import Bank, Blend, ContentFeatures, StyleFeatures
 from ..puffnet.scope import Scope
 from .data import Cut
@@ -25,7 +25,8 @@ class PaperRecipe(Recipe):
         side = self.options.crop or 256
         cut = Cut(side, (2 * side, 2 * side))
         # However short the run, a warm-up of under 400 steps throws the wide decoder about.
-        warm_up = min(max((self.options.steps or self.default_steps) // 25, 400), 4000)
+        steps = self.options.steps or (0 if self.options.minutes else self.default_steps)
+        warm_up = min(max(steps // 25, 400), 4000)
         return [Phase("paper", 1.0, cut, cut, self.options.batch or 1, 5e-4, warm_up, decay_from=0.04)]
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
@@ -37,7 +38,7 @@ class PaperRecipe(Recipe):
         Fixed statistics do not recentre as training goes, so no batch norm may start with a large gain.
         """
         network: Any = self.network
-        if not network.config.extractors:
+        if not network.config.extractors or self.options.refine:
             return
         for extractor in (network.content_extractor, network.style_extractor):
             for layer in extractor.modules():
@@ -51,12 +52,16 @@ class PaperRecipe(Recipe):
             for branch in (coupling.phi, coupling.rho, coupling.eta):
                 branch[-2].weight.fill_(0.1)
 
-        def measure(norm: Any, inputs: tuple[Tensor]) -> None:
-            variance, mean = torch.var_mean(inputs[0], (0, 2, 3))
-            norm.running_mean.copy_(mean)
-            norm.running_var.copy_(variance + 0.1)
+        def measure(branch: Any, inputs: tuple[Tensor]) -> None:
+            x = inputs[0]
+            for layer in branch:
+                if hasattr(layer, "running_mean"):
+                    variance, mean = torch.var_mean(x, (0, 2, 3))
+                    layer.running_mean.copy_(mean)
+                    layer.running_var.copy_(variance + 0.1)
+                x = layer(x)
 
-        hooks = [m.register_forward_pre_hook(measure) for m in couplings.modules() if isinstance(m, FixedBatchNorm)]
+        hooks = [m.register_forward_pre_hook(measure) for m in couplings.modules() if isinstance(m, Chain)]
         network.content_extractor(torch.cat((photos, paintings)))
         for hook in hooks:
             hook.remove()
@@ -67,9 +72,9 @@ class PaperRecipe(Recipe):
     def forward(
         self, phase: Phase, targets: Tensor, photos: Tensor, paintings: Tensor, samples: int
     ) -> dict[str, Tensor]:
-        """Each image goes through each extractor and the loss network once, in one batch."""
+        """Each image goes through each extractor and the loss network once."""
         network, scope, n = self.network, Scope(), len(photos)
-        both = torch.cat((targets[0, photos], targets[1, paintings]))
+        both = channels_last(torch.cat((targets[0, photos], targets[1, paintings])))
         with torch.no_grad():
             taps = self.vgg(both)
             shapes, looks = layout(taps), statistics(taps)
@@ -90,16 +95,16 @@ class PaperRecipe(Recipe):
             network.fuse(ContentFeatures(thrice(content.pure, first), ()), blend, scope), blend, scope
         )
 
-        seen = self.vgg(torch.cat((images, content.pure)) if network.config.extractors else images)
-        painted = [tap[2 * n : 3 * n] for tap in seen]
+        rebuilt, stylised = images.split((2 * n, n))
+        painted = self.vgg(stylised)
         losses = {
             "content": mse(layout(painted), [shape[first] for shape in shapes]).mean(),
             "style": style_loss(statistics(painted), [look[second] for look in looks]).mean(),
-            "identity_pixels": mse([images[: 2 * n]], [both]).sum() / n,
-            "identity_features": mse([tap[: 2 * n] for tap in seen], taps).sum() / n,
+            "identity_pixels": mse([rebuilt], [both]).sum() / n,
+            "identity_features": mse(self.vgg(rebuilt), taps).sum() / n,
         }
         if network.config.extractors:
-            kept = mse(layout([tap[3 * n :] for tap in seen]), shapes)
+            kept = mse(layout(self.vgg(content.pure)), shapes)
             looked = style_loss(statistics(self.vgg(style.pure, depth=1)), looks[:1])
             losses["extractors"] = (CONTENT_EXTRACTOR_WEIGHT * kept + looked).sum() / n
         return losses | {"total": torch.stack([WEIGHTS[name] * loss.float() for name, loss in losses.items()]).sum()}

@@ -1,7 +1,7 @@
 """What the loop needs of a recipe: its phases, and each step's losses."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -27,6 +27,7 @@ class Phase:
     block: int = 1
     reuse: int = 1
     max_steps: int | None = None
+    boosts: dict[str, float] = field(default_factory=dict)  # of the rate, for the groups with such a "part"
 
     def draw(self, step: int, seed: int) -> tuple[Tensor, Tensor]:
         """Which of a block's photos and paintings go together in its `step`th step."""

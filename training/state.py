@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
+from ..puffnet.checkpoint import first_version
 from ..puffnet.config import Config
 from ..puffnet.container import Format
 from ..puffnet.files import write_bytes
 from .loop import Position, Trainer
 from .options import Options
 
-FORMAT = Format("training state", version=1)
+FORMAT = Format("training state", version=2)
 NAME = "state.safetensors"
 
 
@@ -38,8 +39,10 @@ def saved_run(folder: Path) -> tuple[Options, Config]:
 def restore_state(trainer: Trainer, folder: Path) -> None:
     recipe = trainer.recipe
     with FORMAT.open(folder / NAME) as (file, fields):
-        recipe.load_state_dict({name: file.get_tensor(f"recipe/{name}") for name in recipe.state_dict()})
-        recipe.vgg.scale.copy_(file.get_tensor("vgg_scale"))
+        # The layers that a file predates keep their starting weights, with which they do nothing.
+        stored = (name for name in recipe.state_dict() if first_version(name) <= fields["format_version"])
+        recipe.load_state_dict({name: file.get_tensor(f"recipe/{name}") for name in stored}, strict=False)
+        recipe.vgg.rescale(file.get_tensor("vgg_scale"))
         recipe.ancestry = fields["ancestry"]
         trainer.position = Position(**fields["position"])
         weights = dict(recipe.named_parameters())

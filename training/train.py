@@ -8,4 +8,5 @@ from pack import pack_module
 arguments = pack_module("training.arguments")
 
 if __name__ == "__main__":
+    pack_module("training.memory").keep_freed_memory()
     sys.exit(arguments.train())

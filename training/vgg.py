@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from ..puffnet.errors import PuffNetError
-from ..puffnet.layers import channels_last, conv
+from ..puffnet.layers import channels_last
+from ..puffnet.winograd import WideConv
 from .data import Cut, Pictures
-from .winograd import WinogradConv
 
 WIDTHS = (64, 128, 256, 512, 512)
 DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
@@ -55,40 +55,45 @@ class Vgg(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, source: str, device: torch.device, mixed: bool = False) -> None:
+    def __init__(self, source: str, device: torch.device) -> None:
         super().__init__()
-        self.name, tensors = _read(_locate(source))
-        stages, stage = [], nn.Sequential()
-        for level, depth in enumerate(DEPTHS[self.name]):
-            for i in range(depth if level < 4 else 1):
-                weight, bias = tensors.pop(0), tensors.pop(0)
+        self.name, self._unscaled = _read(_locate(source))
+        self.register_buffer("scale", torch.ones(sum(WIDTHS)))
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406])[:, None, None])
+        self.register_buffer("std", torch.tensor([0.229, 0.224, 0.225])[:, None, None])
+        self.to(device).rescale(self.scale)
+
+    def rescale(self, scale: Tensor) -> None:
+        """Set each tapped filter's factor. It goes into the filter's weights, and comes out of the next layer's."""
+        self.scale.copy_(scale.flatten())
+        tensors, stages, stage = iter(self._unscaled), [], nn.Sequential()
+        for level, factors in enumerate(self.scale.cpu().split(WIDTHS)):
+            for i in range(DEPTHS[self.name][level] if level < 4 else 1):
+                weight, bias = next(tensors), next(tensors)
+                if i == 0:
+                    weight, bias = weight * factors[:, None, None, None], bias * factors
+                elif i == 1:
+                    weight = weight / factors[:, None, None]
                 with torch.device("meta"):
-                    layer = conv(weight.shape[1], len(weight), pad="reflect")
+                    layer = WideConv(weight.shape[1], len(weight))
                 layer.load_state_dict({"weight": channels_last(weight), "bias": bias}, assign=True)
-                pays = device.type == "cpu" and not mixed and len(weight) > 64
-                stage.extend([WinogradConv(layer) if pays else layer, nn.ReLU(True)])
+                stage.extend([layer, nn.ReLU(True)])
                 if i == 0:
                     stages.append(stage)
                     stage = nn.Sequential()
             stage.append(nn.MaxPool2d(2))
-        self.stages = nn.ModuleList(stages)
-        self.register_buffer("scale", torch.ones(sum(WIDTHS), 1, 1))
-        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406])[:, None, None])
-        self.register_buffer("std", torch.tensor([0.229, 0.224, 0.225])[:, None, None])
-        self.requires_grad_(False).to(device)
+        self.stages = nn.ModuleList(stages).requires_grad_(False).to(self.scale.device)
 
     def forward(self, image: Tensor, depth: int = 5) -> list[Tensor]:
-        x, taps = channels_last((image - self.mean) / self.std), []
-        for stage, scale in zip(self.stages[:depth], self.scale.split(WIDTHS), strict=False):
-            x = stage(x)
-            taps.append(x * scale)
-        return taps
+        taps = [channels_last((image - self.mean) / self.std)]
+        for stage in self.stages[:depth]:
+            taps.append(stage(taps[-1]))
+        return taps[1:]
 
     @torch.no_grad()
     def calibrate(self, photos: Pictures) -> None:
         """Give each filter a mean activation of 1. A nearly dead one is raised at most tenfold past its layer."""
-        self.scale.fill_(1)
         crops = Cut(160, (256, 384)).many(photos, 0, min(len(photos), CALIBRATION_PHOTOS), seed=0)
         batches = [torch.cat([tap.sum(0).mean((1, 2)) for tap in self(part.to(self.scale))]) for part in crops.split(4)]
-        means = (torch.stack(batches).sum(0) / len(crops)).split(WIDTHS)
-        self.scale[:, 0, 0] = 1 / torch.cat([mean.clamp(min=float(mean.mean()) / 10 + 1e-6) for mean in means])
+        means = (torch.stack(batches).sum(0) / len(crops) / self.scale).split(WIDTHS)
+        self.rescale(1 / torch.cat([mean.clamp(min=float(mean.mean()) / 10 + 1e-6) for mean in means]))

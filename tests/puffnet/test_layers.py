@@ -1,5 +1,7 @@
 """Each fast form of a layer against the plain one."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from puffnet.checkpoint import Checkpoint
-from puffnet.content_extractor import Coupling, _small_branch
+from puffnet.content_extractor import Coupling, _bottleneck, _small_branch, stem
 from puffnet.ete import Cape
 from puffnet.layers import UpConv, fold, overlap_add
-from puffnet.matching import moments, sample, transport
-from puffnet.resample import enlarge_window, resize, shuffle, unshuffle
+from puffnet.matching import Affine, moments, sample, transport
+from puffnet.resample import enlarge_window, resize, shuffle, stretch, unshuffle
 from puffnet.scope import Scope
 from puffnet.tiles import Window
+from puffnet.winograd import WideConv
 
 sides = st.integers(1, 40)
 
@@ -72,6 +75,44 @@ def test_a_window_of_an_enlargement_is_that_part_of_the_whole(height, width, tal
     x, size = torch.rand(1, 3, height, width), (height + taller, width + wider)
     window = Window(size[0] // 3, size[1] // 2, *size)
     torch.testing.assert_close(enlarge_window(x, size, window, x.device), window.of(resize(x, size)), atol=1e-5, rtol=0)
+
+
+@given(sides, sides, st.sampled_from([2, 8]))
+def test_stretch_is_a_bilinear_resize(height, width, factor):
+    x = torch.rand(2, 3, height, width)
+    torch.testing.assert_close(stretch(x, factor), resize(x, (height * factor, width * factor)))
+
+
+@given(sides, sides, st.sampled_from([3, 24]))
+def test_an_affine_map_is_a_matrix_product(height, width, channels):
+    x, matrix, offset = torch.rand(1, channels, height, width), torch.randn(channels, channels), torch.randn(channels)
+    plain = torch.einsum("bchw,cd->bdhw", x, matrix) + offset[:, None, None]
+    torch.testing.assert_close(Affine(matrix[None], offset[None, None])(x), plain, atol=1e-5, rtol=0)
+
+
+def same_with_gradients(quick, plain, x, weights, atol):
+    with torch.enable_grad():
+        results = [layer(x.requires_grad_()) for layer in (quick, plain)]
+        push = torch.randn(results[0].shape) / results[0][:, 0].numel() ** 0.5
+        found = [(y, *torch.autograd.grad(y, (x, *weights), push)) for y in results]
+    torch.testing.assert_close(*found, atol=atol, rtol=0)
+
+
+@pytest.mark.parametrize("size", [(8, 12), (5, 7), (2, 2), (44, 44), (70, 96)])
+def test_winograd_equals_the_convolution_and_its_gradients(size):
+    layer = WideConv(70, 90)
+    plain = partial(torch.nn.Conv2d.forward, layer)
+    same_with_gradients(layer, plain, torch.randn(3, 70, *size), list(layer.parameters()), 2e-4)
+
+
+@pytest.mark.parametrize(("make", "channels"), [(stem, 3), (partial(_bottleneck, 4), 4)])
+def test_a_chain_equals_its_layers_one_by_one(make, channels):
+    chain = make()
+    for name, value in chain.state_dict().items():
+        if "running" in name:
+            value.uniform_(0.5, 1)
+    plain = partial(torch.nn.Sequential.forward, chain)
+    same_with_gradients(chain, plain, torch.randn(2, channels, 6, 7) * 3, list(chain.parameters()), 1e-4)
 
 
 def test_shuffle_undoes_unshuffle():

@@ -17,8 +17,7 @@ from puffnet_pack.training.data import Blocks, Cut, Pictures
 from puffnet_pack.training.losses import layout, mse, statistics, style_loss
 from puffnet_pack.training.options import Options
 from puffnet_pack.training.ranks import Ranks
-from puffnet_pack.training.vgg import Vgg
-from puffnet_pack.training.winograd import WinogradConv
+from puffnet_pack.training.vgg import WIDTHS, Vgg
 from support import example
 
 CPU = torch.device("cpu")
@@ -127,15 +126,6 @@ def test_each_ablation_changes_its_own_step(photo, starry):
         assert (other_start == 0).all() == (ablation.get("start") == "zero")
 
 
-@pytest.mark.parametrize("size", [(8, 12), (5, 7), (2, 2)])
-def test_winograd_equals_the_convolution_and_its_gradient(size):
-    torch.manual_seed(0)
-    conv = torch.nn.Conv2d(6, 9, 3, padding=1, padding_mode="reflect")
-    x, push = torch.randn(2, 6, *size, requires_grad=True), torch.randn(2, 9, *size)
-    plain, quick = ((y := layer(x), *torch.autograd.grad(y, x, push)) for layer in (conv, WinogradConv(conv)))
-    torch.testing.assert_close(quick, plain, atol=1e-4, rtol=0)
-
-
 def test_the_losses_are_the_papers_equations():
     torch.manual_seed(0)
     ours, theirs = ([torch.rand(1, 4, 6, 5).requires_grad_() for _ in range(5)] for _ in range(2))
@@ -146,6 +136,21 @@ def test_the_losses_are_the_papers_equations():
     torch.testing.assert_close(mse(layout(ours, 1e-5), layout(theirs, 1e-5))[0], content)
     torch.testing.assert_close(found, style, atol=1e-4, rtol=0)
     torch.testing.assert_close(torch.autograd.grad(found, ours), torch.autograd.grad(style, ours), atol=1e-5, rtol=0)
+
+
+def test_covariances_and_their_gradient_are_the_plain_ones():
+    torch.manual_seed(0)
+    tap, push = torch.rand(1, 4, 6, 5, requires_grad=True), torch.randn(4, 4)
+    found, plain = statistics([tap], covariances=True)[0].covariance[0], tap[0].flatten(1).cov(correction=0)
+    torch.testing.assert_close(*((x, *torch.autograd.grad(x, tap, push)) for x in (found, plain)))
+
+
+def test_rescaling_a_tap_leaves_the_others_alone(photo):
+    vgg, scale = Vgg("vgg16", CPU), torch.rand(sum(WIDTHS), generator=torch.Generator().manual_seed(0)) + 0.5
+    plain = vgg(photo[..., :48, :48])
+    vgg.rescale(scale)
+    for tap, before, factors in zip(vgg(photo[..., :48, :48]), plain, scale.split(WIDTHS), strict=True):
+        torch.testing.assert_close(tap, before * factors[:, None, None], atol=0.01, rtol=0)
 
 
 def test_the_loss_network_is_scaled_to_a_mean_of_one(folders):

@@ -20,7 +20,7 @@ from puffnet_pack.training import loop
 from puffnet_pack.training.arguments import train
 from puffnet_pack.training.data import Pictures
 from puffnet_pack.training.fast_recipe import FastRecipe
-from support import ROOT, python
+from support import ROOT, as_format_1, python
 
 SCRIPT = ROOT / "training" / "train.py"
 
@@ -103,6 +103,27 @@ def test_a_run_is_never_overwritten_or_changed_under_way(flags, unbroken, capsys
     assert train(["--out", str(unbroken), "--resume", "--seed", "4"]) == 1
     assert "cannot change" in capsys.readouterr().err
     assert (unbroken / "state.safetensors").read_bytes() == before
+
+
+def test_a_run_of_format_1_goes_on(flags, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        at_step(patch, 9, lambda _: signal.raise_signal(signal.SIGINT))
+        assert train([*flags, "--out", str(tmp_path / "new"), "--steps", "14"]) == 130
+    shutil.copytree(tmp_path / "new", tmp_path / "old")
+    as_format_1(tmp_path / "new" / "state.safetensors", tmp_path / "old" / "state.safetensors")
+    for name in ("new", "old"):
+        assert train(["--out", str(tmp_path / name), "--resume"]) == 0
+    assert steps_of(tmp_path / "old") == 14 and same_state(tmp_path / "old", tmp_path / "new")
+
+
+def test_refining_goes_on_from_the_bundled_weights(flags, tmp_path, capsys):
+    command = [*flags, "--out", str(tmp_path), "--refine", "--steps", "2"]
+    assert train(command) == 1 and "--from" in capsys.readouterr().err
+    assert train([*command, "--from", "fast"]) == 0
+    before, after = Checkpoint.read("fast"), Checkpoint.read(tmp_path / "model.safetensors")
+    assert after.training["recipe"] == "fast" and after.training["from"]["steps"] == before.training["steps"]
+    name = "embedding.middle.0.weight"  # which teaching would leave alone
+    assert 0 < (after.weights[name] - before.weights[name]).abs().max() < 0.01
 
 
 def full_disk(monkeypatch):
