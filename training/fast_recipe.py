@@ -24,6 +24,7 @@ from .vgg import WIDTHS, Vgg
 # The residual blocks start idle, and are where the network learns to paint.
 BOOSTS = {"couplings": 0.1, "embedding": 1, "ete.0.ffn": 3, "decoder.middle.0": 3, "decoder.fine.0": 3}
 USUAL_STYLE_LOSS = 2.9
+PIECE = 96  # pixels of a painting that the identity loss looks at
 # Targets are worked out this many pixels at a time: to stay in a CPU's cache, or within a GPU's memory.
 CPU_PIXELS, GPU_PIXELS = 4 * 160**2, 32 * 256**2
 
@@ -98,6 +99,13 @@ class PaintingRecipe(Recipe):
         total = self.content_weight * losses["content"] + 2 * weighted + 5 * losses["covariance"]
         return losses | {"content_weight": self.content_weight.clone(), "total": total + 5 * losses["overshoot"]}
 
+    def identity(self, pieces: Tensor) -> Tensor:
+        """`fast`'s decoder must still rebuild a painting from its tokens, or it would swap their marks for its own."""
+        network: Any = self.network
+        pieces = channels_last(pieces)
+        rebuilt = network.decoder(network.embedding(pieces, Scope())[2], lambda _, x: x, Scope())
+        return F.l1_loss(rebuilt.float(), pieces)
+
     def observe(self, losses: dict[str, float]) -> None:
         if "content" in losses:
             self.content_weight.mul_(math.exp(self.steering * (losses["content"] - float(self.budget)))).clamp_(0.3, 8)
@@ -105,7 +113,7 @@ class PaintingRecipe(Recipe):
 
 class FastRecipe(PaintingRecipe):
     name = "fast"
-    default_steps = 10_000
+    default_steps = 9500
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__(network, vgg, options)
@@ -129,6 +137,7 @@ class FastRecipe(PaintingRecipe):
 
     def enter(self, phase: Phase) -> None:
         network: Any = self.network
+        self.budget.fill_(2.52 if phase.name == "refine" else 2.55)
         network.embedding.requires_grad_(phase.name != "paint")
         for part in (network.manner, network.focus, self.manner_head):
             part.requires_grad_(phase.name == "refine")
@@ -185,10 +194,7 @@ class FastRecipe(PaintingRecipe):
         # The manner learns sooner for having to predict the painting's deviations in the loss network.
         deviations = torch.cat([level.std for level in looks[2:]], dim=1).log1p() - 1
         guess = F.mse_loss(self.manner_head(style.manner).float(), deviations)
-        # The decoder must still rebuild a painting from its tokens, or it would swap their marks for its own.
-        piece = channels_last(images[..., :96, :96])
-        rebuilt = network.decoder(network.embedding(piece, Scope())[2], lambda _, x: x, Scope())
-        identity = F.l1_loss(rebuilt.float(), piece)
+        identity = self.identity(images[..., :PIECE, :PIECE])
         return losses | {
             "identity": identity,
             "manner": guess,

@@ -13,18 +13,24 @@ from ..puffnet.progress import silent
 from ..puffnet.resample import resize
 from ..puffnet.scope import PATCH
 from .data import Cut, Pictures
-from .fast_recipe import PaintingRecipe
+from .fast_recipe import PIECE, PaintingRecipe
 from .losses import Statistics
 from .options import Options
 from .recipe import Phase
 from .vgg import Vgg
 
 REMEMBERED = 64  # paintings whose features are kept between steps
-CONTENT_SLACK = 0.99  # of the untaught content loss on crops; on whole photos it comes out a little higher
+CONTENT_SLACK = 1.04  # of the untaught content loss
+# The parts that learn. `fast` keeps the layers that lay the painting's marks: those are random, so on small crops
+# the loss would trade them for an even pattern.
+TAUGHT = {
+    "fast": ("content_extractor", ".ffn.", "decoder.middle.0", "decoder.fine.0"),
+    "paper": ("content_extractor", "cape", "ete", "decoder"),
+}
 
 
 class TeachRecipe(PaintingRecipe):
-    """The network sees each painting whole, as it will in use. All that describes a painting stays frozen."""
+    """The network sees each painting whole, as it will in use."""
 
     name = "teach"
     default_steps = 1000
@@ -42,9 +48,8 @@ class TeachRecipe(PaintingRecipe):
         return [Phase("teach", 1.0, photos, None, self.options.batch or 1, rate, 10, 0.3, block=16, reuse=4)]
 
     def enter(self, phase: Phase) -> None:
-        for frozen in (self.network.embedding, self.network.style_extractor):
-            if frozen is not None:
-                frozen.requires_grad_(False)
+        for name, weight in self.network.named_parameters():
+            weight.requires_grad_(any(part in name for part in TAUGHT[self.network.config.preset]))
 
     @torch.no_grad()
     def _describe(self, number: int) -> tuple[Blend, list[Statistics]]:
@@ -70,4 +75,10 @@ class TeachRecipe(PaintingRecipe):
         parts = [
             self.paint(targets, photo, *self._describe(n)) for photo, n in zip(photos.split(1), numbers, strict=True)
         ]
-        return {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+        losses = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+        if self.network.config.preset == "paper":
+            return losses
+        painting = self._describe(numbers[0])[0].parts[0].pure.float()
+        top, left = (int(torch.randint(max(side - PIECE, 0) + 1, ())) for side in painting.shape[2:])
+        identity = self.identity(painting[..., top : top + PIECE, left : left + PIECE])
+        return losses | {"identity": identity, "total": losses["total"] + 60 * identity}
