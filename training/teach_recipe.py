@@ -13,9 +13,9 @@ from ..puffnet.progress import silent
 from ..puffnet.resample import resize
 from ..puffnet.scope import PATCH
 from .data import Cut, Pictures
-from .fast_recipe import PIECE, PaintingRecipe
 from .losses import Statistics
 from .options import Options
+from .painting_recipe import PIECE, PaintingRecipe
 from .recipe import Phase
 from .vgg import Vgg
 

@@ -1,0 +1,108 @@
+"""The losses that the `fast` recipe and teaching share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..puffnet.layers import channels_last
+from ..puffnet.network import Blend, Network
+from ..puffnet.scope import PATCH, Scope
+from .losses import Statistics, covariance_loss, layout, mse, robust_style_loss, statistics
+from .muon import Muon, is_matrix
+from .options import Options
+from .recipe import Recipe
+from .vgg import Vgg
+
+# Multiples of the learning rate. The couplings act on pixels, where a little noise in the weights shows.
+# The residual blocks start idle, and are where the network learns to paint.
+BOOSTS = {"couplings": 0.1, "embedding": 1, "ete.0.ffn": 3, "decoder.middle.0": 3, "decoder.fine.0": 3}
+USUAL_STYLE_LOSS = 2.9
+PIECE = 96  # pixels of a painting that the identity loss looks at
+# Targets are worked out this many pixels at a time: to stay in a CPU's cache, or within a GPU's memory.
+CPU_PIXELS, GPU_PIXELS = 4 * 160**2, 32 * 256**2
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Photos and their content targets. The loss network sees a window of each that is off the token grid, so
+    that no pattern locked to that grid can please it."""
+
+    images: Tensor
+    corners: list[tuple[int, int]]
+    layouts: list[Tensor]
+
+
+def _windows(images: Tensor, corners: list[tuple[int, int]]) -> Tensor:
+    side = images.shape[2] - PATCH
+    return torch.stack([image[:, y : y + side, x : x + side] for image, (y, x) in zip(images, corners, strict=True)])
+
+
+class PaintingRecipe(Recipe):
+    """Lowers the style loss while it holds the content loss at a budget, by weighing that loss as needed."""
+
+    budget: Tensor
+    content_weight: Tensor
+    steering = 0.004  # how fast the weight answers
+
+    def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
+        super().__init__(network, vgg, options)
+        self.register_buffer("budget", torch.tensor(2.55))
+        self.register_buffer("content_weight", torch.tensor(1.3))
+
+    def optimisers(self) -> list[torch.optim.Optimizer]:
+        def groups(matrices: bool, boost: float) -> list[dict[str, Any]]:
+            by_part: dict[str, list[Tensor]] = {}
+            for name, weight in self.named_parameters():
+                if is_matrix(weight) == matrices:
+                    by_part.setdefault(next((part for part in BOOSTS if part in name), ""), []).append(weight)
+            return [{"params": ws, "part": part, "boost": BOOSTS.get(part, 1) * boost} for part, ws in by_part.items()]
+
+        return [Muon(groups(True, 1), lr=0), torch.optim.Adam(groups(False, 3), betas=(0.9, 0.99), fused=True)]
+
+    def parts(self, images: Tensor) -> tuple[Tensor, ...]:
+        return images.split(max((CPU_PIXELS if images.is_cpu else GPU_PIXELS) // images[0, 0].numel(), 1))
+
+    def photos(self, images: Tensor) -> Photos:
+        corners = [(3 * i % 9, 5 * i // 2 % 9) for i in range(len(images))]
+        found = [layout(self.vgg(part)) for part in self.parts(_windows(images, corners))]
+        return Photos(images, corners, [torch.cat(level) for level in zip(*found, strict=True)])
+
+    def looks(self, images: Tensor) -> list[Statistics]:
+        found = [statistics(self.vgg(part), covariances=True) for part in self.parts(images)]
+        return [Statistics.cat(level) for level in zip(*found, strict=True)]
+
+    def paint(
+        self, photos: Photos, chosen: Tensor, style: Blend, looks: list[Statistics], boldness: float = 0
+    ) -> dict[str, Tensor]:
+        """A sample's style loss is weighted by its size to the power of `boldness`."""
+        network, scope = self.network, Scope()
+        content = network.extract_content(channels_last(photos.images[chosen]), scope)
+        image = network.decode(network.fuse(content, style, scope), style, scope)
+        overshoot = image - image.detach().clamp(0, 1)
+        taps = self.vgg(_windows(image - overshoot.detach(), [photos.corners[i] for i in chosen]))
+        ours = statistics(taps, covariances=True)
+        style_losses = robust_style_loss(ours, looks)
+        weighted = (style_losses * (style_losses.detach() / USUAL_STYLE_LOSS) ** boldness).mean()
+        losses = {
+            "content": mse(layout(taps), [level[chosen] for level in photos.layouts]).mean(),
+            "style": style_losses.mean(),
+            "covariance": covariance_loss(ours, looks).mean(),
+            "overshoot": overshoot.abs().mean(),
+        }
+        total = self.content_weight * losses["content"] + 2 * weighted + 5 * losses["covariance"]
+        return losses | {"content_weight": self.content_weight.clone(), "total": total + 5 * losses["overshoot"]}
+
+    def identity(self, pieces: Tensor) -> Tensor:
+        """`fast`'s decoder must still rebuild a painting from its tokens, or it would swap their marks for its own."""
+        network: Any = self.network
+        pieces = channels_last(pieces)
+        rebuilt = network.decoder(network.embedding(pieces, Scope())[2], lambda _, x: x, Scope())
+        return F.l1_loss(rebuilt.float(), pieces)
+
+    def observe(self, losses: dict[str, float]) -> None:
+        if "content" in losses:
+            self.content_weight.mul_(math.exp(self.steering * (losses["content"] - float(self.budget)))).clamp_(0.3, 8)
