@@ -21,7 +21,7 @@ from .vgg import WIDTHS, Vgg
 
 class FastRecipe(PaintingRecipe):
     name = "fast"
-    default_steps = 9500
+    default_steps = 9300
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__(network, vgg, options)
