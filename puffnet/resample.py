@@ -15,7 +15,7 @@ def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def stretch(x: Tensor, factor: int) -> Tensor:
-    """Bilinear enlargement of a few channels. Taking each row as the channels of one pixel is four times faster."""
+    """Bilinear enlargement of a few channels. Taking each row as the channels of one pixel vectorises it."""
     b, c, h, w = x.shape
     wide = F.interpolate(x.float(), (h, w * factor), mode="bilinear")
     column = wide.permute(0, 2, 3, 1).reshape(b, h, 1, -1).permute(0, 3, 1, 2)
