@@ -26,7 +26,7 @@ def recolour(painted: Tensor, photo: Tensor, alpha: Tensor | None, amount: float
 
     With a `palette`, the photo is first given its colours.
     """
-    shift = None if palette is None else transport(photo, palette, SHRINK, alpha)
+    shift = None if palette is None else transport(moments(photo, SHRINK, alpha), palette)
 
     def reference(part: Tensor) -> Tensor:
         return part if shift is None else shift(part)

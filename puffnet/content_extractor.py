@@ -5,13 +5,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .layers import Chain, FixedBatchNorm, conv, he_init
+from .layers import Chain, FixedBatchNorm, conv, he_init, pointwise
 from .resample import shuffle, unshuffle
+from .winograd import WideConv
 
 
 def stem() -> nn.Sequential:
     """How both of the paper's extractors open."""
-    return Chain(conv(3, 32, 1), nn.ReLU(True), conv(32, 64, 1), conv(64, 64, pad="reflect"), nn.ReLU(True))
+    return Chain(conv(3, 32, 1), nn.ReLU(True), conv(32, 64, 1), WideConv(64, 64), nn.ReLU(True))
 
 
 def head() -> nn.Sequential:
@@ -26,7 +27,8 @@ class Coupling(nn.Module):
         self.phi, self.rho, self.eta = (branch(channels // 2) for _ in range(3))
 
     def forward(self, x: Tensor) -> Tensor:
-        a, b = self.mix(x).chunk(2, dim=1)
+        assert self.mix.bias is not None
+        a, b = (pointwise(x, *half) for half in zip(self.mix.weight.chunk(2), self.mix.bias.chunk(2), strict=True))
         b = self.phi(a) + b
         a = torch.addcmul(self.eta(b), a, self.rho(b).exp())
         return torch.cat((a, b), dim=1)
@@ -52,7 +54,9 @@ class PaperContentExtractor(nn.Module):
         self.head = head().append(FixedBatchNorm(3))
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.head(self.couplings(self.stem(image.to(next(self.parameters()).dtype)))).to(image.dtype)
+        x = image.to(next(self.parameters()).dtype)
+        parts = x.split(1) if x.is_cpu else (x,)  # one picture at a time stays in a CPU's cache
+        return torch.cat([self.head(self.couplings(self.stem(part))) for part in parts]).to(image.dtype)
 
 
 def _small_branch(channels: int) -> nn.Sequential:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from .layers import Residual, conv, grid, rows
+from .layers import Residual, conv, grid, no_autocast, rows
 from .manner import Dial
 from .matching import sample
 from .network import Bank
@@ -62,8 +62,11 @@ class PaperLayer(nn.Module):
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = nn.Dropout(DROPOUT)
 
-    def bank(self, style: Tensor) -> Bank:
-        return Bank(_heads(self.key(style)).contiguous(), _heads(self.value(style)).contiguous())
+    def bank(self, patches: Tensor, embedding: nn.Conv2d) -> Bank:
+        """The embedding is linear and widens, so keys and values are quicker made from the style's `patches`."""
+        weight = embedding.weight.permute(0, 2, 3, 1).flatten(1)
+        made = (F.linear(patches, layer.weight @ weight, layer(embedding.bias)) for layer in (self.key, self.value))
+        return Bank(*(_heads(x).contiguous() for x in made))
 
     def forward(self, content: Tensor, output: Tensor, banks: list[tuple[Bank, float]]) -> Tensor:
         queries = _heads(self.query(content))
@@ -76,7 +79,7 @@ class PaperLayer(nn.Module):
 @torch.no_grad()
 def _balance(queries: Tensor, keys: Tensor, shares: Tensor) -> Tensor:
     """A bias for each key, by Sinkhorn's steps, under which it gets about its share of the attention."""
-    with torch.autocast(queries.device.type, enabled=False):
+    with no_autocast(queries):
         logits = queries.float() @ keys.float().mT
         kernel = logits.sub_(logits.amax(2, keepdim=True)).clamp_(min=-40).exp_()
         scale = shares = shares[:, None] / shares.mean()
@@ -92,7 +95,7 @@ class FastLayer(nn.Module):
     """
 
     KEYS = 384
-    BALANCED_ON = 512  # queries
+    BALANCED_ON = 384  # queries
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from .embedding import FINE, MIDDLE, ConvEmbedding
 from .ete import FastLayer
 from .focus import Focus
 from .layers import grid, rows
-from .manner import Manner
+from .manner import Dial, Manner
 from .marks import Marks, window_bank
 from .matching import Moments, moments, sample, transport
 from .network import Bank, Blend, ContentFeatures, Network, StyleFeatures
@@ -23,7 +23,7 @@ SHRINK = {"pixels": 0.01, "fine": 0.01, "middle": 0.02, "tokens": 0.1}
 
 
 def _match(x: Tensor, level: str, target: Moments, scope: Scope, name: str, amount: float = 1.0) -> Tensor:
-    return scope.once(name, lambda: transport(x, target, SHRINK[level], scope.weight, amount))(x)
+    return scope.once(name, lambda: transport(moments(x, SHRINK[level], scope.weight), target, amount))(x)
 
 
 class FastNetwork(Network):
@@ -60,37 +60,40 @@ class FastNetwork(Network):
         own = scope.once("own colours", lambda: moments(image, SHRINK["pixels"], scope.weight))
         # Every photo gets the same pale colours, which leaves only its content.
         neutral = Moments(torch.full_like(own.mean, 0.5), torch.eye(3, device=image.device) * 0.06 + 0.11)
-        pure = self.content_extractor(_match(image, "pixels", neutral, scope, "neutral colours"))
+        pure = self.content_extractor(transport(own, neutral)(image))
         _, middle, tokens = self.embedding(pure, scope)
         return ContentFeatures(pure, (tokens, middle, own.mean, own.root))
 
     def extract_style(self, image: Tensor, scope: Scope) -> StyleFeatures:
         pure = self.style_extractor(image)
         levels = dict(zip(SHRINK, (pure, *self.embedding(pure, scope)), strict=True))
-        found = {name: moments(x, SHRINK[name], scope.weight) for name, x in levels.items()}
+        found: dict[str, Moments] = {name: moments(x, SHRINK[name], scope.weight) for name, x in levels.items()}
         tokens = levels["tokens"]
         centred = grid(rows(tokens) - found["tokens"].mean.to(tokens.dtype), tokens)
         chosen = sample(centred, FastLayer.KEYS, scope.weight)[:, None]
         banks = {"tokens": Bank(chosen, chosen), "windows": window_bank(centred, scope.weight)}
         return StyleFeatures(pure, banks, found, self.manner.describe([*levels.values()][1:], scope.weight))
 
+    def _dials(self, style: Blend, scope: Scope) -> dict[str, Dial]:
+        return scope.once("dials", lambda: self.manner.dials(style.manner, min(scope.strength, 1)))
+
     def fuse(self, content: ContentFeatures, style: Blend, scope: Scope) -> tuple[Tensor, ...]:
         tokens, middle, *own = content.maps
         amount, target = min(scope.strength, 1), style.moments("tokens")
         mean = target.mean.to(tokens.dtype)
-        dials = self.manner.dials(style.manner, amount)
+        dials = self._dials(style, scope)
         shares = self.focus(tokens, dials["focus"], amount)
         x = _match(tokens, "tokens", dials["tokens"].turn(target), scope, "tokens", amount)
-        x = self.marks(grid(rows(x) - mean, x), tokens, style.banks("windows"), shares[:, :2], scope)
+        x, gain = self.marks(grid(rows(x) - mean, x), tokens, style.banks("windows"), shares[:, :2], scope)
         for i, layer in enumerate(self.ete):
             x = layer(grid(rows(x) - mean, x) if i else x, mean, style.banks("tokens"), dials, scope, str(i))
         skipped = _match(middle, "middle", dials["skip"].turn(style.moments("middle")), scope, "skip", amount)
-        return x, skipped, shares[:, 2:], *own
+        return x, skipped, shares[:, 2:], gain, *own
 
     def decode(self, fused: tuple[Tensor, ...], style: Blend, scope: Scope) -> Tensor:
-        tokens, middle, share, *own = fused
+        tokens, middle, share, _, *own = fused
         amount = min(scope.strength, 1)
-        dials = self.manner.dials(style.manner, amount)
+        dials = self._dials(style, scope)
         # The photo's own detail has all of the middle level at strength 0, and none of it at 2.
         skip = self.skip * (2 - scope.strength) if scope.strength >= 1 else 1 + (self.skip - 1) * amount
 

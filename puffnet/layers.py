@@ -1,17 +1,29 @@
 """Convolutions that both presets share, and the exact rewrites that speed them up for inference."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor, nn
 
+from .resample import shuffle
+
 Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
+
+SMALL = 2**18  # numbers in a feature map
 
 
 def channels_last(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last)
+
+
+def no_autocast(x: Tensor) -> AbstractContextManager[Any]:
+    """Mixed-precision training leaves the work inside alone."""
+    kind = x.device.type
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 
 
 def rows(x: Tensor) -> Tensor:
@@ -35,6 +47,20 @@ def overlap_add(windows: Tensor) -> Tensor:
     return total.view(b, 4 * h + 4, 4 * w + 4, c).permute(0, 3, 1, 2)[..., :-2, :-2]
 
 
+def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A 1x1 convolution. On a small map, a matrix product is over before a convolution has been set up."""
+    if x.numel() > SMALL:
+        return F.conv2d(x, weight, bias)
+    return F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
+
+
+class Conv(nn.Conv2d):
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if self.kernel_size == (1, 1):
+            return pointwise(input, weight, bias)
+        return super()._conv_forward(input, weight, bias)
+
+
 def conv(
     inputs: int,
     outputs: int,
@@ -48,7 +74,7 @@ def conv(
     """A convolution whose output is exactly 1 / `stride` of its input's size."""
     padding = (kernel - stride) // 2
     mode = pad if padding else "zeros"
-    return nn.Conv2d(inputs, outputs, kernel, stride, padding, 1, groups, bias, mode)  # type: ignore[arg-type]
+    return Conv(inputs, outputs, kernel, stride, padding, 1, groups, bias, mode)  # type: ignore[arg-type]
 
 
 def he_init(layer: Layer, gain: float = 1.0) -> Layer:
@@ -62,7 +88,8 @@ def he_init(layer: Layer, gain: float = 1.0) -> Layer:
 class UpConv(nn.Conv2d):
     """Nearest 2x, then a reflect-padded 3x3 convolution, in 4/9 of the work.
 
-    Each output pixel sees only 2x2 input pixels, so the pair is one transposed 4x4 convolution.
+    Each output pixel sees only 2x2 input pixels, so the pair is one transposed 4x4 convolution. Until it is folded it
+    runs as a matrix product from each 2x2 inputs to the 2x2 outputs between them, whose gradient is quicker.
     """
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -76,8 +103,14 @@ class UpConv(nn.Conv2d):
         return channels_last(w.flip(2, 3).transpose(0, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        kernel = self.transposed_kernel() if self.folded is None else self.folded
-        return F.conv_transpose2d(F.pad(x, (1, 1, 1, 1), mode="replicate"), kernel, self.bias, stride=2, padding=3)
+        x = F.pad(x, (1, 1, 1, 1), mode="replicate")
+        if self.folded is not None:
+            return F.conv_transpose2d(x, self.folded, self.bias, stride=2, padding=3)
+        assert self.bias is not None
+        matrix = rearrange(self.transposed_kernel(), "c o (i y) (j x) -> (y x o) (i j c)", i=2, j=2)
+        sides, x = (slice(1, None), slice(-1)), x.permute(0, 2, 3, 1)
+        corners = torch.cat([x[:, down, across] for down in sides for across in sides], dim=3)
+        return shuffle(F.linear(corners, matrix, self.bias.repeat(4)).permute(0, 3, 1, 2), 2)[..., 1:-1, 1:-1]
 
 
 class Residual(nn.Module):
@@ -101,7 +134,7 @@ class FixedBatchNorm(nn.BatchNorm2d):
 
 def _merged(first: nn.Module, second: nn.Module) -> tuple[nn.Conv2d, Tensor, Tensor | None] | None:
     """A convolution that does the work of two layers in a row, if there is one: its form, weight and bias."""
-    if type(first) is not nn.Conv2d:
+    if not isinstance(first, Conv):
         return None
     if isinstance(second, FixedBatchNorm):
         assert second.running_mean is not None and second.running_var is not None
@@ -109,7 +142,7 @@ def _merged(first: nn.Module, second: nn.Module) -> tuple[nn.Conv2d, Tensor, Ten
         shift = -second.running_mean if first.bias is None else first.bias - second.running_mean
         return first, first.weight * gain[:, None, None, None], torch.addcmul(second.bias, shift, gain)
     # A 1x1 that widens is cheaper inside the next convolution. Zero padding would drop its bias at the border.
-    if type(second) is nn.Conv2d and first.kernel_size == (1, 1) and first.in_channels <= first.out_channels:
+    if isinstance(second, Conv) and first.kernel_size == (1, 1) and first.in_channels <= first.out_channels:
         if second.groups > 1 or (first.bias is not None and second.padding_mode == "zeros"):
             return None
         bias: Tensor | None = second.bias

@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .layers import he_init
+from .layers import grid, he_init, rows
 from .matching import Moments, sample
 
 CODE = 192
-SAMPLES = 1024
+SAMPLES = 512
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,7 @@ class Dial:
     shift: Tensor
 
     def __call__(self, x: Tensor) -> Tensor:
-        """Changes a feature map in place."""
-        return x.mul_(self.gain.mT[..., None].to(x.dtype)).add_(self.shift.mT[..., None].to(x.dtype))
+        return grid(torch.addcmul(self.shift.to(x.dtype), rows(x), self.gain.to(x.dtype)), x)
 
     def turn(self, target: Moments) -> Moments:
         """The same change about a mean, made to the moments that a feature map is about to be given."""

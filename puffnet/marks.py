@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from .layers import conv, he_init, overlap_add
+from .layers import conv, he_init, no_autocast, overlap_add
 from .matching import pick
 from .network import Bank
 from .resample import smooth
@@ -23,13 +23,14 @@ CHANCE = 8.0  # the deviation of the noise on the logits, without which a flat s
 CODE = 16  # channels of that noise
 
 
-def _outlines(tokens: Tensor, step: int) -> Tensor:
-    """Each window at half its size: B x rows x columns x 9 x C."""
-    windows = F.avg_pool2d(tokens, 2).unfold(2, WINDOW // 2, step // 2).unfold(3, WINDOW // 2, step // 2)
-    return rearrange(windows, "b c h w i j -> b h w (i j) c")
+def _windows(x: Tensor, side: int, step: int) -> Tensor:
+    """A view, as B x rows x columns x side x side x C."""
+    return x.unfold(2, side, step).unfold(3, side, step).permute(0, 2, 3, 4, 5, 1)
 
 
-def _colour_and_shape(outlines: Tensor) -> tuple[Tensor, Tensor]:
+def _colour_and_shape(halved: Tensor) -> tuple[Tensor, Tensor]:
+    """Of windows at half their size, given as B x N x 3 x 3 x C."""
+    outlines = halved.flatten(2, 3)
     colour = outlines.mean(2)
     return colour, (outlines - colour[:, :, None]).flatten(2)
 
@@ -39,18 +40,17 @@ def window_bank(tokens: Tensor, weight: Tensor | None) -> Bank:
     height, width = tokens.shape[2:]
     if min(height, width) < WINDOW:
         tokens = F.pad(tokens, (0, max(WINDOW - width, 0), 0, max(WINDOW - height, 0)), mode="replicate")
-    windows = tokens.unfold(2, WINDOW, 2).unfold(3, WINDOW, 2).permute(0, 2, 3, 4, 5, 1)
+    windows = _windows(tokens, WINDOW, 2)
     down, across = windows.shape[1:3]
     if weight is not None:  # a window counts only as far as all of it does
         weight = F.interpolate(weight.float(), tokens.shape[2:], mode="bilinear")
         weight = F.avg_pool2d(weight, WINDOW, 2)
         weight = (weight / weight.amax().clamp(min=1e-12)) ** 8
     picks = pick((down, across), WINDOWS, weight, tokens.device)
-    windows = windows[:, picks // across, picks % across]
-    halved = windows[:, :, ::2] + windows[:, :, 1::2]
-    colour, shape = _colour_and_shape((halved[:, :, :, ::2] + halved[:, :, :, 1::2]).flatten(2, 3) / 4)
+    chosen = slice(None), picks // across, picks % across
+    colour, shape = _colour_and_shape(_windows(F.avg_pool2d(tokens, 2), WINDOW // 2, 1)[chosen])
     keys = torch.cat([F.normalize(part, dim=-1, eps=1e-4) for part in (colour, shape)], dim=2)
-    return Bank(keys[:, None], windows.sub_(colour[:, :, None, None]).flatten(2)[:, None])
+    return Bank(keys[:, None], windows[chosen].sub_(colour[:, :, None, None]).flatten(2)[:, None])
 
 
 class Marks(nn.Module):
@@ -65,8 +65,9 @@ class Marks(nn.Module):
     def _attention(self, tokens: Tensor, banks: list[tuple[Bank, float]], scope: Scope) -> Tensor:
         """B x windows x keys, each row of length 1, so that a mixture of marks is as strong as one."""
         height, width = tokens.shape[2:]
-        padded = F.pad(self.query(tokens), (1, 1 + -width % STEP, 1, 1 + -height % STEP), mode="replicate")
-        colour, shape = _colour_and_shape(_outlines(padded, STEP).flatten(1, 2).float())
+        padded = F.pad(tokens, (1, 1 + -width % STEP, 1, 1 + -height % STEP), mode="replicate")
+        halved = _windows(self.query(F.avg_pool2d(padded, 2)), WINDOW // 2, STEP // 2)
+        colour, shape = _colour_and_shape(halved.flatten(1, 2).float())
         # A window with little shape of its own has little say in the shape that it gets.
         length = shape.norm(dim=2, keepdim=True)
         typical = scope.once("typical shape", lambda: length.detach().mean(1, keepdim=True) + 1e-4)
@@ -88,13 +89,14 @@ class Marks(nn.Module):
 
     def forward(
         self, tokens: Tensor, content: Tensor, banks: list[tuple[Bank, float]], shares: Tensor, scope: Scope
-    ) -> Tensor:
-        """`tokens` are the photo's `content` tokens, matched to the style and centred.
+    ) -> tuple[Tensor, Tensor]:
+        """The marked tokens, and how strongly each was marked.
 
+        `tokens` are the photo's `content` tokens, matched to the style and centred.
         `shares` holds the first two maps of `Focus`.
         """
         height, width = tokens.shape[2:]
-        with torch.autocast(tokens.device.type, enabled=False):
+        with no_autocast(tokens):
             # A choice this sharp would send the earlier layers more noise than guidance.
             attention = self._attention(tokens.detach().to(self.query.weight.dtype), banks, scope)
         values = [bank.values[:, 0] for bank, _ in banks]
@@ -110,6 +112,6 @@ class Marks(nn.Module):
         detail = tokens - smooth(tokens, 2)
         busy = smooth(detail.detach().float().square().mean(1, keepdim=True), 2)
         busy = busy / scope.once("typical detail", lambda: busy.mean((2, 3), keepdim=True) + 1e-5)
-        gain = 3 * scope.strength * scope.new_marks * self.gate(content).sigmoid() / (1 + busy)
-        marked = torch.addcmul(tokens, self.value(marks), gain.to(tokens.dtype) * shares[:, :1])
-        return marked.addcmul_(detail, shares[:, 1:] - 1)
+        gain = 3 * scope.strength * scope.new_marks * self.gate(content).sigmoid() * shares[:, :1] / (1 + busy)
+        marked = torch.addcmul(tokens, self.value(marks), gain.to(tokens.dtype))
+        return marked.addcmul_(detail, shares[:, 1:] - 1), gain

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import grid, rows
+from .layers import grid, no_autocast, pointwise, rows
 
-SAMPLES = 4096
+SAMPLES = 2048
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -64,36 +64,40 @@ def sample(x: Tensor, count: int, weight: Tensor | None = None) -> Tensor:
     return vectors.index_select(1, picks)
 
 
-def _roots(samples: Tensor, shrink: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, and the covariance's square root and its inverse.
+def _newton_schulz(covariance: Tensor, least: float) -> tuple[Tensor, Tensor]:
+    """The square root and its inverse, by matrix products alone. No eigenvalue is under `least` of their sum."""
+    eye = torch.eye(covariance.shape[1], device=covariance.device)
+    trace = covariance.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
+    root, inverse, least = covariance / trace, eye.expand_as(covariance), least**0.5
+    while least < 0.999:  # now a bound on the smallest singular value of inverse @ root
+        gain = (3 / (1 + least + least**2)) ** 0.5
+        step = torch.baddbmm(eye, inverse, root, beta=1.5 * gain, alpha=-0.5 * gain**3)
+        root, inverse = root.bmm(step), step.bmm(inverse)
+        least *= 0.5 * gain * (3 - (gain * least) ** 2)
+    spread = trace.sqrt()
+    return root * spread, inverse / spread
 
-    Scaled Newton-Schulz steps need only matrix products, so they run on any device and have a gradient.
-    `shrink` adds that share of the mean variance to every direction, which also bounds the number of steps.
-    """
-    with torch.autocast(samples.device.type, enabled=False):
-        samples = samples.float()
+
+@dataclass(frozen=True)
+class Measured(Moments):
+    whiten: Tensor  # the inverse of `root`
+
+
+def moments(x: Tensor, shrink: float, weight: Tensor | None = None) -> Measured:
+    """`shrink` adds that share of the mean variance to every direction."""
+    with no_autocast(x):
+        samples = sample(x, SAMPLES, weight).float()
+        _, count, width = samples.shape
         mean = samples.mean(1, keepdim=True)
         centred = samples - mean
-        count, width = samples.shape[1:]
-        eye = torch.eye(width, device=samples.device)
-        covariance = torch.baddbmm(eye, centred.mT, centred, beta=0, alpha=1 / count)
-        trace = covariance.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
-        ridge = trace * (shrink / width) + 1e-5
-        trace = trace.add(ridge, alpha=width)
-        root, inverse = covariance.addcmul(ridge, eye) / trace, eye.expand_as(covariance)
-        least = (shrink / width / (1 + shrink)) ** 0.5  # a bound on the smallest singular value of inverse @ root
-        while least < 0.999:
-            gain = (3 / (1 + least + least**2)) ** 0.5
-            step = torch.baddbmm(eye, inverse, root, beta=1.5 * gain, alpha=-0.5 * gain**3)
-            root, inverse = root.bmm(step), step.bmm(inverse)
-            least *= 0.5 * gain * (3 - (gain * least) ** 2)
-        spread = trace.sqrt()
-        return mean, root * spread, inverse / spread
-
-
-def moments(x: Tensor, shrink: float, weight: Tensor | None = None) -> Moments:
-    mean, root, _ = _roots(sample(x, SAMPLES, weight), shrink)
-    return Moments(mean, root)
+        covariance = centred.mT.bmm(centred).div_(count)
+        variances = covariance.diagonal(dim1=1, dim2=2)
+        variances.add_(variances.mean(1, keepdim=True).add_(1e-5 / shrink), alpha=shrink)
+        if covariance.requires_grad or not x.is_cpu:  # eigenvectors have no steady gradient, and are slow on a GPU
+            return Measured(mean, *_newton_schulz(covariance, shrink / width / (1 + shrink)))
+        values, vectors = torch.linalg.eigh(covariance)
+        spreads, axes = values.sqrt_()[:, None], vectors.mT
+        return Measured(mean, (vectors * spreads).bmm(axes), (vectors / spreads).bmm(axes))
 
 
 @dataclass(frozen=True)
@@ -105,20 +109,20 @@ class Affine:
         matrix, offset = self.matrix.to(x.dtype), self.offset.to(x.dtype)
         if len(matrix) > 1 or matrix.requires_grad:
             return grid(rows(x).bmm(matrix).add_(offset), x)
-        # A convolution is twice as fast. Three channels are too few for it, so it takes a run of pixels as one.
-        _, channels, height, width = x.shape
-        run = math.gcd(width, 8) if channels == 3 else 1
+        count, channels, height, width = x.shape
+        if channels > 3:
+            return pointwise(x, matrix.permute(2, 1, 0)[..., None], offset.flatten())
+        run = math.gcd(width, 8)  # three channels are too few to be quick, so a run of pixels counts as one
         kernel = torch.block_diag(*[matrix[0].T] * run)[..., None, None]
-        runs = rows(x).reshape(-1, height, width // run, run * channels).permute(0, 3, 1, 2)
-        return grid(rows(F.conv2d(runs, kernel, offset.flatten().repeat(run))).reshape(len(x), -1, channels), x)
+        runs = rows(x).reshape(count, height, -1, run * channels).permute(0, 3, 1, 2)
+        return grid(rows(pointwise(runs, kernel, offset.flatten().repeat(run))).reshape(count, -1, channels), x)
 
 
-def transport(x: Tensor, target: Moments, shrink: float, weight: Tensor | None = None, amount: float = 1.0) -> Affine:
-    """The map that moves `x` to the moments `target`, or `amount` of the way there."""
-    mean, _, whiten = _roots(sample(x, SAMPLES, weight), shrink)
-    with torch.autocast(x.device.type, enabled=False):
-        matrix = whiten @ target.root
-        offset = target.mean - mean @ matrix
+def transport(source: Measured, target: Moments, amount: float = 1.0) -> Affine:
+    """The map that moves features from their moments to `target`, or `amount` of the way there."""
+    with no_autocast(source.mean):
+        matrix = source.whiten @ target.root
+        offset = target.mean - source.mean @ matrix
         if amount != 1:
-            matrix, offset = torch.eye(x.shape[1], device=x.device).lerp(matrix, amount), offset * amount
+            matrix, offset = torch.eye(matrix.shape[1], device=matrix.device).lerp(matrix, amount), offset * amount
     return Affine(matrix, offset)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -25,6 +26,12 @@ from .video import ClipMemory
 T = TypeVar("T")
 
 
+@torch.inference_mode()
+def _quickly(stage: Callable[..., T], *inputs: object) -> T:
+    """Spares each small operation autograd's bookkeeping. Only a copy of the result may be changed or trained on."""
+    return stage(*inputs)
+
+
 @dataclass(frozen=True)
 class Painter:
     """Results live on the device of the picture that they came from."""
@@ -38,6 +45,13 @@ class Painter:
         scope = Scope(strength, seed, weight=weight, tick=lambda: self.progress(0))
         tile = self.tile or auto_tile(network.where, network.bytes_per_pixel, network.cpu_tile)
         return shrinking(lambda tile: work(replace(scope, tile=tile, memory={})), tile)
+
+    def _sent(self, value: T, picture: Tensor) -> T:
+        """Something that came from `picture`, on the network's device."""
+        return value if picture.device == self.network.where else moved(value, self.network.where)
+
+    def _returned(self, value: T, picture: Tensor) -> T:
+        return value if picture.device == self.network.where else moved(value, picture.device)
 
     def _fit(self, image: Tensor, size: tuple[int, int]) -> Tensor:
         image = resize(image, size).clamp(0, 1)
@@ -54,27 +68,27 @@ class Painter:
     def extract_content(self, photo: Tensor, stroke_size: float) -> Frame:
         canvas = canvas_size(photo.shape, stroke_size)
         image = self.network.take(self._fit(hide(*split_alpha(photo)), canvas))
-        features = self._run(lambda scope: self.network.extract_content(image, scope), self._weight(photo, canvas))
-        return Frame(photo, canvas, moved(features, photo.device))
+        features = self._run(partial(_quickly, self.network.extract_content, image), self._weight(photo, canvas))
+        return Frame(photo, canvas, self._returned(features, photo))
 
     def extract_style(self, image: Tensor, stroke_size: float) -> Painting:
         """`image` is as `keep` returns it."""
         size = stroke_scaled(image.shape, stroke_size)
         fitted = self.network.take(self._fit(hide(*split_alpha(image)), size))
-        features = self._run(lambda scope: self.network.extract_style(fitted, scope), self._weight(image, size))
-        return Painting(image, stroke_size, size, moved(features, image.device))
+        features = self._run(partial(_quickly, self.network.extract_style, fitted), self._weight(image, size))
+        return Painting(image, stroke_size, size, self._returned(features, image))
 
     def _blend(self, look: Look) -> Blend:
-        return Blend(tuple(moved(p.features, self.network.where) for p in look.paintings), look.weights)
+        return Blend(tuple(self._sent(p.features, p.image) for p in look.paintings), look.weights)
 
     def fuse(self, frame: Frame, looks: tuple[Look, ...], strength: float) -> FusedFrame:
         def coat(look: Look) -> Coat:
             fits = canvas_size(frame.photo.shape, look.stroke_size) == frame.canvas
             source = frame if fits else self.extract_content(frame.photo, look.stroke_size)
-            content, style = moved(source.features, self.network.where), self._blend(look)
+            content, style = self._sent(source.features, frame.photo), self._blend(look)
             weight = self._weight(frame.photo, source.canvas)
-            fused = self._run(lambda scope: self.network.fuse(content, style, scope), weight, strength, look.seed)
-            return Coat(look, source.canvas, moved(fused, frame.photo.device))
+            fused = self._run(partial(_quickly, self.network.fuse, content, style), weight, strength, look.seed)
+            return Coat(look, source.canvas, self._returned(fused, frame.photo))
 
         return FusedFrame(frame.photo, strength, tuple(map(coat, looks)) if strength > 0 else ())
 
@@ -82,8 +96,8 @@ class Painter:
         network, style, (height, width) = self.network, self._blend(coat.look), coat.canvas
 
         def work(scope: Scope) -> Tensor:
-            painted = network.decode(moved(coat.features, network.where), style, scope)
-            painted = painted[..., :height, :width].float().clamp_(0, 1)
+            painted = _quickly(network.decode, self._sent(coat.features, photo), style, scope)
+            painted = painted[..., :height, :width].float().clamp(0, 1)
             if coat.canvas == photo.shape[2:]:
                 return painted.to(photo.device)
             return enlarge(network, painted, photo, style, replace(scope, tick=lambda: None), self.progress)

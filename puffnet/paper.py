@@ -12,7 +12,7 @@ from .ete import Cape, PaperLayer, sinusoids
 from .layers import conv, grid, rows
 from .matching import sample
 from .network import Blend, ContentFeatures, Network, StyleFeatures
-from .resample import resize
+from .resample import resize, unshuffle
 from .scope import PATCH, Scope
 from .style_extractor import PaperStyleExtractor
 
@@ -21,6 +21,7 @@ OWN_KEYS = 512  # a strength other than 1 also attends to this many of the photo
 
 class PaperNetwork(Network):
     content_extractor: PaperContentExtractor | None
+    embedding: nn.Conv2d
     halo = 48
     bytes_per_pixel = 2400
     cpu_tile = 640
@@ -43,14 +44,15 @@ class PaperNetwork(Network):
 
     def extract_content(self, image: Tensor, scope: Scope) -> ContentFeatures:
         extractor = self.content_extractor
-        pure = image if extractor is None else scope.in_cache(image, 128).tiled(extractor, image, halo=extractor.halo)
+        pure = image if extractor is None else scope.in_cache(image, 192).tiled(extractor, image, halo=extractor.halo)
         return ContentFeatures(pure, (image,))
 
     def extract_style(self, image: Tensor, scope: Scope, keys: int | None = None) -> StyleFeatures:
-        pure = image if self.style_extractor is None else self.style_extractor(image, scope.in_cache(image, 128))
-        tokens = self.embedding(pure)
-        chosen = sample(tokens, keys or tokens[0, 0].numel(), scope.weight)
-        return StyleFeatures(pure, {str(i): cast(PaperLayer, layer).bank(chosen) for i, layer in enumerate(self.ete)})
+        pure = image if self.style_extractor is None else self.style_extractor(image, scope.in_cache(image, 192))
+        patches = unshuffle(pure, PATCH)
+        chosen = sample(patches, keys or patches[0, 0].numel(), scope.weight)
+        banks = (cast(PaperLayer, layer).bank(chosen, self.embedding) for layer in self.ete)
+        return StyleFeatures(pure, {str(i): bank for i, bank in enumerate(banks)})
 
     def _start(self, tokens: Tensor, style: Blend, scope: Scope) -> Tensor:
         match self.config.start:

@@ -8,9 +8,10 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from .content_extractor import head, stem
-from .layers import Chain, channels_last, conv, grid, he_init, rows
+from .layers import Chain, channels_last, conv, grid, he_init, no_autocast, pointwise, rows
 from .resample import stretch
 from .scope import PATCH, Scope
+from .winograd import WideConv
 
 HEADS = 4
 BAND = 2**15  # pixels whose queries and keys are held at a time
@@ -28,7 +29,7 @@ class ChannelAttention(nn.Module):
         super().__init__()
         self.scale = nn.Parameter(torch.ones(HEADS, 1, 1))
         wide = 3 * channels
-        self.qkv = Chain(conv(channels, wide, 1, bias=False), conv(wide, wide, pad="zeros", bias=False))
+        self.qkv = Chain(conv(channels, wide, 1, bias=False), WideConv(wide, wide, "zeros", bias=False))
         self.project = conv(channels, channels, 1, bias=False)
 
     def _bands(self, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -39,7 +40,7 @@ class ChannelAttention(nn.Module):
             above = min(top, 1)
             band = self.qkv(x[:, :, top - above : top + step + 1])[:, :, above : above + step]
             qk, v = rows(band).split((2 * channels, channels), dim=2)
-            with torch.autocast(x.device.type, enabled=False):
+            with no_autocast(x):
                 qk = qk.float()  # the sum is far past fp16's range
                 gram = qk.mT @ qk
             yield gram, v.contiguous()
@@ -47,7 +48,7 @@ class ChannelAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         channels = x.shape[1]
         grams, values = zip(*self._bands(x), strict=True)
-        with torch.autocast(x.device.type, enabled=False):
+        with no_autocast(x):
             gram = torch.stack(grams).sum(0)
             lengths = gram.diagonal(dim1=1, dim2=2).clamp(min=1e-24).sqrt()
             cosines = (gram / lengths[:, None] / lengths[:, :, None])[:, :channels, channels:]
@@ -83,16 +84,17 @@ class GatedMlp(nn.Module):
         self.project = conv(channels, channels, 1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        # Groups of two channels are slow, so `spatial` runs as two depthwise convolutions: one on
-        # each channel itself, and one on its partner in the group.
-        weight = self.spatial.weight
-        wide = self.widen(x)
-        own = torch.arange(len(weight), device=x.device)
-        partners = F.conv2d(x, self.widen.weight[own ^ 1])
-        out = F.conv2d(wide, weight[own, own % 2, None], padding=1, groups=len(weight))
-        out += F.conv2d(partners, weight[own, 1 - own % 2, None], padding=1, groups=len(weight))
-        gate, value = out.chunk(2, dim=1)
-        return self.project(F.gelu(channels_last(gate)) * value)
+        # Groups of two channels are slow. With the groups' first members in one map and their second members in
+        # another, `spatial` is four depthwise convolutions.
+        first, second = (pointwise(x, weight) for weight in self.widen.weight.unflatten(0, (-1, 2)).unbind(1))
+        out = []
+        for kernels in self.spatial.weight.unflatten(0, (-1, 2)).unbind(1):
+            mixed = F.conv2d(first, kernels[:, :1], padding=1, groups=len(kernels))
+            mixed += F.conv2d(second, kernels[:, 1:], padding=1, groups=len(kernels))
+            gate, value = mixed.chunk(2, dim=1)
+            out.append(F.gelu(channels_last(gate)) * value)
+        weight = self.project.weight
+        return pointwise(torch.cat(out, dim=1), torch.cat((weight[:, ::2], weight[:, 1::2]), dim=1))
 
 
 class LiteBlock(nn.Module):
@@ -146,4 +148,5 @@ class FastStyleExtractor(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         grade = self.head(self.block(self.stem(image))) * 0.1
         contrast, tint = grade.chunk(2, dim=1)
-        return torch.addcmul(stretch(tint - contrast / 2, PATCH), image, stretch(1 + contrast, PATCH))
+        shift, gain = stretch(torch.cat((tint - contrast / 2, 1 + contrast)), PATCH).chunk(2)
+        return torch.addcmul(shift, image, gain)

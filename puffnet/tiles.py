@@ -1,8 +1,10 @@
 """Cutting local work into overlapping tiles, sized from the free memory."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import TypeVar
 
@@ -54,13 +56,19 @@ def windows(height: int, width: int, tile: int) -> Iterator[Window]:
         yield Window(top, left, bottom, right)
 
 
+@lru_cache(1)
+def _free_ram(_second: int) -> int:
+    """Asked at most once a second, since asking takes as long as a layer."""
+    return psutil.virtual_memory().available
+
+
 def auto_tile(device: torch.device, bytes_per_pixel: int, cpu_tile: int) -> int:
     """The side of a tile that takes at most half of the free memory. A CPU is fastest on smaller ones."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         free = torch.cuda.mem_get_info(device)[0] + cached
     else:
-        free = psutil.virtual_memory().available
+        free = _free_ram(int(time.monotonic()))
     side = math.isqrt(min(free // 2, 2**31) // bytes_per_pixel)
     return max(min(side, cpu_tile) if device.type == "cpu" else side, MIN_TILE)
 

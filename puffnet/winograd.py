@@ -5,16 +5,17 @@ On a CPU, PyTorch convolves directly, and these layers are most of the `paper` d
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
-from torch import Tensor, nn
+from torch import Tensor
 
-from .layers import overlap_add
+from .layers import Conv, overlap_add
 
 NARROW = 128  # channels, in and out together. Up to this, the transforms cost more than they save
+NARROW_LEARNING = 80  # the same for weights that need a gradient, which PyTorch is slow to find
 TILES = 256  # worked on at a time, to stay in the cache
 _INPUT = torch.tensor(
     [
@@ -84,25 +85,31 @@ class _Convolve(torch.autograd.Function):
         return by_x, by_kernels, grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
 
 
-class WideConv(nn.Conv2d):
-    """A reflect-padded 3x3 convolution. Once it has run frozen, its weights must not change."""
+def _kernels(weight: Tensor) -> Tensor:
+    return _transform(_KERNEL_2D, rearrange(weight, "o c i j -> (i j) c o"))
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 3, padding=1, padding_mode="reflect")
 
-    def _kernels(self) -> Tensor:
-        return _transform(_KERNEL_2D, rearrange(self.weight, "o c i j -> (i j) c o"))
+class WideConv(Conv):
+    """A padded 3x3 convolution. Once it has run frozen, its weights must not change."""
 
-    _frozen_kernels = cached_property(_kernels)
+    def __init__(
+        self, inputs: int, outputs: int, pad: Literal["reflect", "zeros"] = "reflect", bias: bool = True
+    ) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=bias, padding_mode=pad)
 
-    def forward(self, input: Tensor) -> Tensor:
+    @cached_property
+    def _frozen_kernels(self) -> Tensor:
+        return _kernels(self.weight)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         plain = input.is_cpu and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not plain or self.in_channels + self.out_channels <= NARROW:
-            return super().forward(input)
-        kernels = self._kernels() if self.weight.requires_grad else self._frozen_kernels
+        if not plain or sum(weight.shape[:2]) <= (NARROW_LEARNING if weight.requires_grad else NARROW):
+            return super()._conv_forward(input, weight, bias)
+        kernels = self._frozen_kernels if weight is self.weight and not weight.requires_grad else _kernels(weight)
+        bias = weight.new_zeros(len(weight)) if bias is None else bias
         height, width = input.shape[2:]
-        x = F.pad(input, (1, 1, 1, 1), mode="reflect")
+        x = F.pad(input, (1, 1, 1, 1), mode="reflect" if self.padding_mode == "reflect" else "constant")
         if height % 4 == width % 4 == 0:
-            return _Convolve.apply(x, kernels, self.bias)
+            return _Convolve.apply(x, kernels, bias)
         x = F.pad(x, (0, -width % 4, 0, -height % 4))
-        return _Convolve.apply(x, kernels, self.bias)[..., :height, :width]
+        return _Convolve.apply(x, kernels, bias)[..., :height, :width]

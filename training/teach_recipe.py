@@ -1,5 +1,6 @@
 """Teaching a trained network one painting, or one artist."""
 
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -59,7 +60,7 @@ class TeachRecipe(PaintingRecipe):
             image = keep(to_tensor(self._paintings.nth(number, seed=0)), None).to(self.network.where)
             painting = Painter(self.network, None, silent).extract_style(image, 1.0)
             seen = resize(hide(*split_alpha(image)), (max(image.shape[2], 64), max(image.shape[3], 64)))
-            self._described[number] = Blend((painting.features,)), self.looks(seen)
+            self._described[number] = Blend((deepcopy(painting.features),)), self.looks(seen)
         return self._described[number]
 
     def begin(self, photos: Tensor, paintings: Tensor) -> None:

@@ -99,9 +99,10 @@ def same_with_gradients(quick, plain, x, weights, atol):
 
 
 @pytest.mark.parametrize("size", [(8, 12), (5, 7), (2, 2), (44, 44), (70, 96)])
-def test_winograd_equals_the_convolution_and_its_gradients(size):
-    layer = WideConv(70, 90)
-    plain = partial(torch.nn.Conv2d.forward, layer)
+@pytest.mark.parametrize("form", [("reflect", True), ("zeros", False)])
+def test_winograd_equals_the_convolution_and_its_gradients(size, form):
+    layer = WideConv(70, 90, *form)
+    plain = partial(torch.nn.Conv2d._conv_forward, layer, weight=layer.weight, bias=layer.bias)
     same_with_gradients(layer, plain, torch.randn(3, 70, *size), list(layer.parameters()), 2e-4)
 
 
@@ -122,11 +123,20 @@ def test_shuffle_undoes_unshuffle():
 
 def test_transport_gives_the_targets_moments():
     x, style = (
-        torch.einsum("ij,bjhw->bihw", torch.eye(6) + torch.randn(6, 6) / 5, torch.randn(1, 6, 50, 50)) for _ in "xs"
+        torch.einsum("ij,bjhw->bihw", torch.eye(6) + torch.randn(6, 6) / 5, torch.randn(1, 6, 40, 50)) for _ in "xs"
     )
-    moved = transport(x, moments(style + 3, 1e-4), 1e-4)(x)
+    moved = transport(moments(x, 1e-4), moments(style + 3, 1e-4))(x)
     torch.testing.assert_close(moved.mean((2, 3)), style.mean((2, 3)) + 3, atol=1e-3, rtol=0)
     torch.testing.assert_close(moved[0].flatten(1).cov(), style[0].flatten(1).cov(), atol=0.02, rtol=0)
+
+
+@given(st.sampled_from([3, 24, 96]), sides, st.floats(0, 10))
+def test_moments_are_the_same_with_and_without_a_gradient(channels, side, scale):
+    x = torch.randn(2, channels, side, 9) * torch.rand(channels, 1, 1) ** 4 * scale
+    with torch.enable_grad():
+        stepped = moments(x.clone().requires_grad_(), 0.01)
+    for name, exact in vars(moments(x, 0.01)).items():
+        torch.testing.assert_close(getattr(stepped, name), exact, atol=2e-3 * float(exact.abs().max()), rtol=0)
 
 
 def test_samples_follow_the_weight():
