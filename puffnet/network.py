@@ -85,7 +85,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def fuse(self, content: ContentFeatures, style: Blend, scope: Scope) -> tuple[Tensor, ...]:
-        """The fused tokens, then whatever else `decode` needs."""
+        """The fused tokens, then whatever else `decode` or the trainer needs."""
 
     @abstractmethod
     def decode(self, fused: tuple[Tensor, ...], style: Blend, scope: Scope) -> Tensor:

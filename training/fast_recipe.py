@@ -1,5 +1,6 @@
-"""The `fast` recipe. The network learns to rebuild pictures, then to paint, then to suit its painting to each style."""
+"""The `fast` recipe. The network learns to rebuild pictures, to paint, to suit each style, and to leave no halos."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,10 +19,12 @@ from .painting_recipe import PIECE, PaintingRecipe
 from .recipe import Phase
 from .vgg import WIDTHS, Vgg
 
+REFINING = ("refine", "finish")  # the phases in which every part learns
+
 
 class FastRecipe(PaintingRecipe):
     name = "fast"
-    default_steps = 9300
+    default_steps = 15000
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__(network, vgg, options)
@@ -40,15 +43,16 @@ class FastRecipe(PaintingRecipe):
         rebuild = Phase("rebuild", 0.6, small, small, batch, 2e-3, 30, 0.4, block=40, reuse=6, max_steps=3000)
         paint = Phase("paint", 0.8, *cuts(160, False), batch, 6e-4, 30, 0.3, block=16, reuse=6, max_steps=2000)
         gently = {"embedding": 0.25}
-        refine = Phase("refine", 1.0, *cuts(192, True), batch, 5e-4, 30, 0.3, block=64, reuse=4, boosts=gently)
-        return [refine] if self.options.refine else [rebuild, paint, refine]
+        finish = Phase("finish", 1.0, *cuts(192, True), batch, 4e-4, 30, 0.0, block=64, reuse=4, boosts=gently)
+        refine = replace(finish, name="refine", until=0.9, rate=5e-4, decay_from=0.3, max_steps=4300)
+        return [finish] if self.options.refine else [rebuild, paint, refine, finish]
 
     def enter(self, phase: Phase) -> None:
         network: Any = self.network
-        self.budget.fill_(2.49 if phase.name == "refine" else 2.55)
+        self.budget.fill_(2.49 if phase.name in REFINING else 2.55)
         network.embedding.requires_grad_(phase.name != "paint")
         for part in (network.manner, network.focus, self.manner_head):
-            part.requires_grad_(phase.name == "refine")
+            part.requires_grad_(phase.name in REFINING)
         # Rebuilding needs no residual block in the decoder, and training would switch their units off for good.
         for block in (network.decoder.middle[0], network.decoder.fine[0]):
             block.requires_grad_(phase.name != "rebuild")
@@ -94,11 +98,11 @@ class FastRecipe(PaintingRecipe):
         network: Any = self.network
         pool, images, looks = targets
         images = channels_last(images[paintings])
-        looks, refining = [level[paintings] for level in looks], phase.name == "refine"
+        looks, refining = [level[paintings] for level in looks], phase.name in REFINING
         # The style extractor's gradient has to cross the whole embedding. While that is frozen, few steps take it.
         with torch.set_grad_enabled(refining or bool(torch.rand(()) < 0.25)):
             style = network.extract_style(images, Scope())
-        losses = self.paint(pool, photos, Blend((style,)), looks, boldness=0.5 * refining)
+        losses = self.paint(pool, photos, Blend((style,)), looks, 0.5 * refining, halos=phase.name == "finish")
         # The manner learns sooner for having to predict the painting's deviations in the loss network.
         deviations = torch.cat([level.std for level in looks[2:]], dim=1).log1p() - 1
         guess = F.mse_loss(self.manner_head(style.manner).float(), deviations)

@@ -8,9 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..puffnet.fast import FastNetwork
 from ..puffnet.layers import channels_last
 from ..puffnet.network import Blend, Network
+from ..puffnet.resample import stretch
 from ..puffnet.scope import PATCH, Scope
+from .halo import empty_areas, gate_loss, halo_loss
 from .losses import Statistics, covariance_loss, layout, mse, robust_style_loss, statistics
 from .muon import Muon, is_matrix
 from .options import Options
@@ -34,6 +37,7 @@ class Photos:
     images: Tensor
     corners: list[tuple[int, int]]
     layouts: list[Tensor]
+    empty: Tensor
 
 
 def _windows(images: Tensor, corners: list[tuple[int, int]]) -> Tensor:
@@ -68,22 +72,31 @@ class PaintingRecipe(Recipe):
 
     def photos(self, images: Tensor) -> Photos:
         corners = [(3 * i % 9, 5 * i // 2 % 9) for i in range(len(images))]
-        found = [layout(self.vgg(part)) for part in self.parts(_windows(images, corners))]
-        return Photos(images, corners, [torch.cat(level) for level in zip(*found, strict=True)])
+        seen = _windows(images, corners)
+        found = [layout(self.vgg(part)) for part in self.parts(seen)]
+        return Photos(images, corners, [torch.cat(level) for level in zip(*found, strict=True)], empty_areas(seen))
 
     def looks(self, images: Tensor) -> list[Statistics]:
         found = [statistics(self.vgg(part), covariances=True) for part in self.parts(images)]
         return [Statistics.cat(level) for level in zip(*found, strict=True)]
 
     def paint(
-        self, photos: Photos, chosen: Tensor, style: Blend, looks: list[Statistics], boldness: float = 0
+        self,
+        photos: Photos,
+        chosen: Tensor,
+        style: Blend,
+        looks: list[Statistics],
+        boldness: float = 0,
+        halos: bool = True,
     ) -> dict[str, Tensor]:
-        """A sample's style loss is weighted by its size to the power of `boldness`."""
+        """A sample's style loss is weighted by its size to the power of `boldness`. `halos` says whether they count."""
         network, scope = self.network, Scope()
         content = network.extract_content(channels_last(photos.images[chosen]), scope)
-        image = network.decode(network.fuse(content, style, scope), style, scope)
+        fused, corners = network.fuse(content, style, scope), [photos.corners[i] for i in chosen]
+        image = network.decode(fused, style, scope)
         overshoot = image - image.detach().clamp(0, 1)
-        taps = self.vgg(_windows(image - overshoot.detach(), [photos.corners[i] for i in chosen]))
+        seen = _windows(image - overshoot.detach(), corners)
+        taps = self.vgg(seen)
         ours = statistics(taps, covariances=True)
         style_losses = robust_style_loss(ours, looks)
         weighted = (style_losses * (style_losses.detach() / USUAL_STYLE_LOSS) ** boldness).mean()
@@ -93,8 +106,17 @@ class PaintingRecipe(Recipe):
             "covariance": covariance_loss(ours, looks).mean(),
             "overshoot": overshoot.abs().mean(),
         }
-        total = self.content_weight * losses["content"] + 2 * weighted + 5 * losses["covariance"]
-        return losses | {"content_weight": self.content_weight.clone(), "total": total + 5 * losses["overshoot"]}
+        total = self.content_weight * losses["content"] + 2 * weighted
+        total = total + 5 * (losses["covariance"] + losses["overshoot"])
+        if halos:
+            losses["halo"] = halo_loss(seen, taps[1], photos.empty[chosen]).mean()
+            total = total + 7 * losses["halo"]
+        if halos and isinstance(network, FastNetwork) and network.focus.last.weight.requires_grad:
+            _, _, detail, marks, *_ = fused
+            gates = stretch(torch.cat((detail, (marks + 0.2).log()), dim=1), PATCH)
+            losses["gates"] = gate_loss(_windows(gates, corners), photos.empty[chosen]).mean()
+            total = total + 1.5 * losses["gates"]
+        return losses | {"content_weight": self.content_weight.clone(), "total": total}
 
     def identity(self, pieces: Tensor) -> Tensor:
         """`fast`'s decoder must still rebuild a painting from its tokens, or it would swap their marks for its own."""

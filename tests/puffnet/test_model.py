@@ -75,6 +75,11 @@ def test_half_precisions_look_the_same_and_stay_finite(fast, precision, least, p
         assert half.stylize(content, style).isfinite().all()
 
 
+def test_results_are_ordinary_tensors(model, photo, starry):
+    pure = model.extract_content(photo).pure, model.extract_style(starry).pure
+    assert not any(x.is_inference() for x in (model.stylize(photo, starry), *pure))
+
+
 def test_pure_images_have_the_pictures_sizes(model, photo, starry):
     assert model.extract_content(photo).pure.shape == photo.shape
     assert model.extract_style(starry).pure.shape == starry.shape

@@ -1,0 +1,69 @@
+"""Losses against halos: an empty area beside an edge should be painted as it is further off.
+
+The content loss alone pays for a calm, pale band round every object, because that keeps its outline clear.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..puffnet.layers import no_autocast, rows
+
+CELL = 4  # pixels
+BAND = 3  # cells from an edge that count as beside it
+GROUPS = 6  # of empty cells with one colour, in each photo
+# Cells beside an edge, and further off, with which a group counts half. A cheek has too few to count as a sky.
+ENOUGH = 30, 200
+
+
+def _within(x: Tensor, cells: int) -> Tensor:
+    return F.max_pool2d(x, 2 * cells + 1, 1, cells).flatten(1)
+
+
+def empty_areas(photos: Tensor) -> Tensor:
+    """B x 2 x GROUPS x cells: how far each cell belongs to a group's part beside an edge, and its part further off."""
+    photos = photos.float() / (photos.float().std((1, 2, 3), keepdim=True) + 0.05)
+    padded = F.pad(F.avg_pool2d(photos, 2), (0, 1, 0, 1), mode="replicate")
+    steps = padded.diff(dim=2)[..., :-1].square() + padded.diff(dim=3)[..., :-1, :].square()
+    steps = steps.mean(1, keepdim=True)
+    busy, empty = F.avg_pool2d(steps, 2).sqrt(), F.avg_pool2d(steps, 4, 2, 1).sqrt().flatten(1) < 0.11
+    beside, far = empty & (_within(busy, BAND) > 0.4), empty & (_within(busy, BAND + 2) < 0.25)
+
+    colours = rows(F.avg_pool2d(photos, CELL))
+    counts = beside.cumsum(1)
+    places = (torch.arange(GROUPS, device=photos.device) + 0.5) / GROUPS * counts[:, -1:]
+    leaders = torch.searchsorted(counts.float(), places)
+    gaps = colours.take_along_dim(leaders[..., None], 1)[:, :, None] - colours[:, None]
+    alike = gaps.square().mean(3).div(-2 * 0.2**2).clamp(min=-20).exp()
+    return torch.stack((beside, far), dim=1)[:, :, None] * alike[:, None]
+
+
+def _parts(areas: Tensor) -> tuple[Tensor, Tensor]:
+    """What averages cells into each group's two parts, and how much the group counts."""
+    cells = areas.sum(3)
+    plenty = (cells / cells.new_tensor(ENOUGH)[:, None]).square()
+    return (areas / (cells[..., None] + 1e-3)).flatten(1, 2), (plenty / (1 + plenty)).prod(1)
+
+
+def gate_loss(gates: Tensor, areas: Tensor) -> Tensor:
+    """One value a sample. `gates` are maps, at the picture's size, that say how much gets painted."""
+    with no_autocast(gates):
+        shares, counts = _parts(areas)
+        beside, far = (shares @ rows(F.avg_pool2d(gates.float(), CELL))).chunk(2, dim=1)
+        return (F.smooth_l1_loss(beside, far.detach(), reduction="none", beta=0.2).sum(2) * counts).mean(1)
+
+
+def halo_loss(image: Tensor, tap: Tensor, areas: Tensor) -> Tensor:
+    """One value a sample. `tap` is relu2_1 of `image`: many filters must agree, so no one hatching can pass."""
+    with no_autocast(image):
+        shares, counts = _parts(areas)
+        gaps = []
+        for x in (F.avg_pool2d(image.float(), CELL), F.avg_pool2d(tap, CELL // 2).float()):
+            vectors = rows(x)
+            mean = shares @ vectors
+            std = ((shares @ vectors.square() - mean.square()).clamp(min=0) + 1e-4).sqrt()
+            beside, far = torch.cat((mean, std), dim=2).chunk(2, dim=1)
+            # The far part is the goal, or calming all of the sky would do.
+            gap = (beside - far.detach()).square().mean(2) / (vectors.detach().var(1).mean(1, keepdim=True) + 1e-3)
+            gaps.append(gap.add(1e-4).sqrt())
+        return ((gaps[0] + gaps[1]) * counts).mean(1)
