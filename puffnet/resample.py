@@ -36,7 +36,7 @@ def enlarge_window(x: Tensor, size: tuple[int, int], window: Window, device: tor
         low = places.long()
         first, last = int(low[0]), min(int(low[-1]) + 1, length - 1)
         x = x.narrow(2 + axis, first, last + 1 - first)
-        taps.append(((low - first).to(device), (places - low).to(device)))
+        taps.append(((low - first).to(device), (places - low).to(device, x.dtype)))
     x = x.to(device).permute(0, 2, 3, 1)
     for dim, (low, share) in zip((2, 1), reversed(taps), strict=True):
         high = (low + 1).clamp_(max=x.shape[dim] - 1)

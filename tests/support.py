@@ -39,6 +39,12 @@ def sharpness(image):
     return float(image.diff(dim=2).square().mean().sqrt() + image.diff(dim=3).square().mean().sqrt())
 
 
+def with_every_control(model, photo, first, second, **options):
+    a, b = (model.extract_style(image, torch.tensor([[0.2, 1]])) for image in (first, second))
+    style = puffnet.regions([puffnet.blend([a, b]).with_colour(0.5, second).within(torch.eye(3)), b])
+    return model.stylize(photo.repeat(2, 1, 1, 1), style, [0.7, 0.7], stroke_size=2, video=True, **options)
+
+
 def python(*arguments, **options):
     options = {"cwd": ROOT, "env": os.environ} | options
     return subprocess.run(

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import puffnet
-from support import example, psnr
+from support import example, psnr, with_every_control
 
 pytestmark = pytest.mark.cuda
 
@@ -16,13 +16,8 @@ def test_each_precision_matches_the_cpu(preset, paper_file, precision, least, ph
 
 
 def test_every_control_runs_on_the_device(fast, photo, starry, klimt):
-    def paint(model, device):
-        a, b = (model.extract_style(image.to(device), torch.tensor([[0.2, 1]])) for image in (starry, klimt))
-        style = puffnet.regions([puffnet.blend([a, b]).with_colour(0.5, klimt).within(torch.eye(3)), b])
-        return model.stylize(photo.repeat(2, 1, 1, 1).to(device), style, [0.7, 0.7], stroke_size=2, video=True)
-
-    painted = paint(puffnet.load("fast", "cuda", "fp32"), "cuda")
-    assert painted.is_cuda and psnr(painted.cpu(), paint(fast, "cpu")) > 35
+    painted = with_every_control(puffnet.load("fast", "cuda", "fp32"), photo.cuda(), starry.cuda(), klimt.cuda())
+    assert painted.is_cuda and psnr(painted.cpu(), with_every_control(fast, photo, starry, klimt)) > 35
 
 
 def test_tiles_and_running_out_of_memory_change_nothing():

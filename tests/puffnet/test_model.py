@@ -7,7 +7,7 @@ import puffnet
 from puffnet import PuffNetError
 from puffnet.checkpoint import Checkpoint, build
 from puffnet.loading import prepare
-from support import colour_gap, distance, example, psnr
+from support import colour_gap, distance, example, psnr, with_every_control
 
 
 def test_a_photo_takes_the_paintings_colours_and_marks(fast):
@@ -67,12 +67,19 @@ def test_every_part_of_fast_is_trained_and_does_work(fast, part, photo, starry):
 
 
 @pytest.mark.parametrize(("precision", "least"), [("bf16", 30), ("fp16", 40)])
-def test_half_precisions_look_the_same_and_stay_finite(fast, precision, least, photo, starry):
-    half = puffnet.load("fast", "cpu", precision)
+def test_half_precisions_look_the_same_and_stay_finite(model, paper_file, precision, least, photo, starry):
+    half = puffnet.load("fast" if model.network.config.preset == "fast" else paper_file, "cpu", precision)
     photo, starry, blank = photo[..., :64, :96], starry[..., :64, :80], torch.ones(1, 3, 24, 24)
-    assert psnr(half.stylize(photo, starry), fast.stylize(photo, starry)) > least
+    assert psnr(half.stylize(photo, starry), model.stylize(photo, starry)) > least
     for content, style in [(blank, starry), (photo, blank), (blank, blank * 0)]:
         assert half.stylize(content, style).isfinite().all()
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_every_control_runs_in_half_precision(model, paper_file, precision, photo, starry, klimt):
+    half = puffnet.load("fast" if model.network.config.preset == "fast" else paper_file, "cpu", precision)
+    photo, starry, klimt = photo[..., :40, :72], starry[..., :48, :48], klimt[..., :48, :48]
+    assert psnr(*(with_every_control(m, photo, starry, klimt, tile=64) for m in (half, model))) > 28
 
 
 def test_results_are_ordinary_tensors(model, photo, starry):
