@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 from .embedding import FINE, MIDDLE
-from .layers import Residual, UpConv, conv, he_init
+from .layers import PRelu, Residual, UpConv, conv, he_init
 from .manner import Dial
 from .resample import shuffle
 from .scope import PATCH, Scope
@@ -44,8 +44,8 @@ class FastDecoder(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.middle = nn.Sequential(Residual(width, gain=0), he_init(UpConv(width, MIDDLE), 0.5))
-        self.fine = nn.Sequential(Residual(MIDDLE, gain=0), he_init(UpConv(MIDDLE, FINE), 0.5), nn.PReLU(FINE, 0.3))
-        self.pixels = nn.Sequential(he_init(conv(FINE, FINE)), nn.PReLU(FINE, 0.3), he_init(conv(FINE, 12), 0.2))
+        self.fine = nn.Sequential(Residual(MIDDLE, gain=0), he_init(UpConv(MIDDLE, FINE), 0.5), PRelu(FINE, 0.3))
+        self.pixels = nn.Sequential(he_init(conv(FINE, FINE)), PRelu(FINE, 0.3), he_init(conv(FINE, 12), 0.2))
 
     def forward(
         self, tokens: Tensor, steer: Callable[[str, Tensor], Tensor], scope: Scope, dials: dict[str, Dial] | None = None

@@ -17,6 +17,7 @@ from .scope import PATCH, Scope
 HEADS = 8
 CAPE_GRID = 18
 DROPOUT = 0.1
+LOGITS = 2**22  # held at a time, to stay in a CPU's cache
 
 
 def _pooling(length: int, like: Tensor) -> Tensor:
@@ -50,6 +51,18 @@ def sinusoids(tokens: Tensor, scope: Scope) -> Tensor:
     return rearrange([angles.sin(), angles.cos()], "kind h w c -> 1 (c kind) h w").to(tokens)
 
 
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Attention for queries that are already scaled. Each is B x heads x N x D."""
+    if not (queries.is_cpu and queries.dtype == torch.bfloat16):
+        return F.scaled_dot_product_attention(queries, keys, values, bias, scale=1)
+    # Without AMX, the fused kernel is no faster in bf16 than in fp32. Plain products take a third of its time.
+    found = []
+    for part in queries.split(max(LOGITS // keys[..., 0].numel(), 64), dim=2):
+        logits = part @ keys.mT
+        found.append((logits if bias is None else logits.add_(bias)).softmax(3) @ values)
+    return torch.cat(found, dim=2)
+
+
 def _heads(x: Tensor) -> Tensor:
     return x.unflatten(2, (HEADS, -1)).transpose(1, 2)
 
@@ -69,8 +82,8 @@ class PaperLayer(nn.Module):
         return Bank(*(_heads(x).contiguous() for x in made))
 
     def forward(self, content: Tensor, output: Tensor, banks: list[tuple[Bank, float]]) -> Tensor:
-        queries = _heads(self.query(content))
-        first, *rest = (F.scaled_dot_product_attention(queries, bank.keys, bank.values) * w for bank, w in banks)
+        queries = _heads(self.query(content) * (content.shape[2] // HEADS) ** -0.5)
+        first, *rest = (attend(queries, bank.keys, bank.values) * w for bank, w in banks)
         attended = sum(rest, first).transpose(1, 2).flatten(2)
         output = self.norm1(output + self.dropout(self.project(attended)))
         return self.norm2(output + self.dropout(self.ffn(output)))
@@ -135,9 +148,7 @@ class FastLayer(nn.Module):
 
         def layer(part: Tensor) -> Tensor:
             x = rows(part)
-            found = F.scaled_dot_product_attention(
-                ask(x)[:, None].to(values.dtype), keys.to(values.dtype), values, bias, scale=1
-            )
+            found = attend(ask(x)[:, None].to(values.dtype), keys.to(values.dtype), values, bias)
             out = self.ffn(grid(torch.addcmul(found[:, 0] + offset, x, keep), part), dials[f"ffn {name}"])
             return out if scope.strength >= 1 else grid(x + mean, part).lerp_(out, scope.strength)
 

@@ -1,5 +1,6 @@
 """Convolutions that both presets share, and the exact rewrites that speed them up for inference."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
@@ -47,9 +48,21 @@ def overlap_add(windows: Tensor) -> Tensor:
     return total.view(b, 4 * h + 4, 4 * w + 4, c).permute(0, 3, 1, 2)[..., :-2, :-2]
 
 
+def repeat_edges(x: Tensor, margin: int) -> Tensor:
+    """Pad by repeating. PyTorch copies pixel by pixel, which for a few channels is slower than row by row."""
+    count, channels, height, width = x.shape
+    if channels > 24 or x.numel() < SMALL / 2 or x.requires_grad or not x.is_cpu:
+        return F.pad(x, (margin,) * 4, mode="replicate")
+    out = x.new_empty(count, height + 2 * margin, width + 2 * margin, channels).permute(0, 3, 1, 2)
+    band = out[:, :, margin:-margin]
+    band[..., margin:-margin], band[..., :margin], band[..., -margin:] = x, x[..., :1], x[..., -1:]
+    out[:, :, :margin], out[:, :, -margin:] = band[:, :, :1], band[:, :, -1:]
+    return out
+
+
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A 1x1 convolution. On a small map, a matrix product is over before a convolution has been set up."""
-    if x.numel() > SMALL:
+    if x.numel() > SMALL / 4:
         return F.conv2d(x, weight, bias)
     return F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
 
@@ -58,6 +71,8 @@ class Conv(nn.Conv2d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.kernel_size == (1, 1):
             return pointwise(input, weight, bias)
+        if self.padding_mode == "replicate":
+            return F.conv2d(repeat_edges(input, int(self.padding[0])), weight, bias, self.stride, groups=self.groups)
         return super()._conv_forward(input, weight, bias)
 
 
@@ -103,7 +118,7 @@ class UpConv(nn.Conv2d):
         return channels_last(w.flip(2, 3).transpose(0, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.pad(x, (1, 1, 1, 1), mode="replicate")
+        x = repeat_edges(x, 1)
         if self.folded is not None:
             return F.conv_transpose2d(x, self.folded, self.bias, stride=2, padding=3)
         assert self.bias is not None
@@ -111,6 +126,16 @@ class UpConv(nn.Conv2d):
         sides, x = (slice(1, None), slice(-1)), x.permute(0, 2, 3, 1)
         corners = torch.cat([x[:, down, across] for down in sides for across in sides], dim=3)
         return shuffle(F.linear(corners, matrix, self.bias.repeat(4)).permute(0, 3, 1, 2), 2)[..., 1:-1, 1:-1]
+
+
+class PRelu(nn.PReLU):
+    """A CPU is 25 times slower on channels that do not fill its vectors, so a run of pixels counts as one."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        run = math.gcd(input.shape[2] * input.shape[3], 16)
+        vectors = rows(input)
+        out = F.prelu(vectors.reshape(-1, run * self.num_parameters), self.weight.repeat(run))
+        return grid(out.view(vectors.shape), input)
 
 
 class Residual(nn.Module):

@@ -91,7 +91,8 @@ class Trainer:
             for optimiser in self.optimisers:
                 for group in optimiser.param_groups:
                     group["lr"] = rate * group.get("boost", 1) * phase.boosts.get(group.get("part", ""), 1)
-                optimiser.step()
+                with self._autocast():  # for Muon's matrix products; weights and momentum stay in fp32
+                    optimiser.step()
             self.recipe.observe(figures)
         return figures | {"rate": rate}
 

@@ -58,8 +58,8 @@ class _Summary(torch.autograd.Function):
         tap, picks, mean, std = ctx.saved_tensors
         count = tap[0, 0].numel()
         slope = by_std / (std * count)
-        total = torch.addcmul(by_mean / count - slope * mean, rows(tap), slope)
-        return grid(total.index_add_(1, picks, by_picked.float()), tap), None
+        total = torch.addcmul((by_mean / count - slope * mean).to(tap.dtype), rows(tap), slope.to(tap.dtype))
+        return grid(total.index_add_(1, picks, by_picked), tap), None
 
 
 def statistics(taps: Sequence[Tensor], covariances: bool = False) -> list[Statistics]:

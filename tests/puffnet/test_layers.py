@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from puffnet.checkpoint import Checkpoint
 from puffnet.content_extractor import Coupling, _bottleneck, _small_branch, stem
-from puffnet.ete import Cape
-from puffnet.layers import UpConv, fold, overlap_add
+from puffnet.ete import Cape, attend
+from puffnet.layers import PRelu, UpConv, fold, overlap_add, repeat_edges
 from puffnet.matching import Affine, moments, sample, transport
 from puffnet.resample import enlarge_window, resize, shuffle, stretch, unshuffle
 from puffnet.scope import Scope
@@ -53,6 +53,26 @@ def test_cape_is_adaptive_pooling_and_a_bilinear_resize(height, width):
     cape, x = Cape(4), torch.randn(1, 4, height, width)
     plain = F.interpolate(cape.project(F.adaptive_avg_pool2d(x, 18)), (height, width), mode="bilinear")
     torch.testing.assert_close(cape(x, Scope()), plain, atol=1e-5, rtol=0)
+
+
+@given(st.sampled_from([3, 24, 48]), st.sampled_from([1, 33, 201]), st.sampled_from([1, 150]), st.integers(1, 2))
+def test_repeat_edges_is_replicate_padding(channels, height, width, margin):
+    x = torch.rand(2, channels, height, width)
+    assert torch.equal(repeat_edges(x, margin), F.pad(x, (margin,) * 4, mode="replicate"))
+
+
+@given(sides, sides)
+def test_prelu_in_runs_is_prelu(height, width):
+    layer, x = PRelu(24), torch.randn(2, 24, height, width)
+    assert torch.equal(layer.apply(lambda m: m.weight.uniform_())(x), F.prelu(x, layer.weight))
+
+
+@pytest.mark.parametrize("biased", [False, True])
+def test_attention_in_pieces_is_attention(biased):
+    queries, keys, values = (torch.randn(1, 4, count, 8).bfloat16() for count in (1100, 1000, 1000))
+    bias = torch.randn(1, 1, 1, 1000).bfloat16() if biased else torch.zeros(1)
+    plain = (queries.float() @ keys.float().mT + bias).softmax(3) @ values.float()
+    assert (attend(queries, keys, values, bias if biased else None) - plain).std() < 0.02 * plain.std()
 
 
 def test_a_coupling_can_be_inverted():
