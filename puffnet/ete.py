@@ -1,6 +1,7 @@
 """The Efficient Transformer Encoder: queries from the content, keys and values from the style (equations 1 to 3)."""
 
 import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -78,8 +79,13 @@ class PaperLayer(nn.Module):
     def bank(self, patches: Tensor, embedding: nn.Conv2d) -> Bank:
         """The embedding is linear and widens, so keys and values are quicker made from the style's `patches`."""
         weight = embedding.weight.permute(0, 2, 3, 1).flatten(1)
-        made = (F.linear(patches, layer.weight @ weight, layer(embedding.bias)) for layer in (self.key, self.value))
-        return Bank(*(_heads(x).contiguous() for x in made))
+
+        def project(layer: nn.Linear) -> Tensor:
+            matrix, bias = layer.weight.to(weight.dtype), layer.bias.to(weight.dtype)
+            made = F.linear(patches, matrix @ weight, F.linear(cast(Tensor, embedding.bias), matrix, bias))
+            return _heads(made.to(layer.weight.dtype)).contiguous()
+
+        return Bank(project(self.key), project(self.value))
 
     def forward(self, content: Tensor, output: Tensor, banks: list[tuple[Bank, float]]) -> Tensor:
         queries = _heads(self.query(content) * (content.shape[2] // HEADS) ** -0.5)

@@ -37,10 +37,11 @@ class PaperNetwork(Network):
 
     def cast(self, dtype: torch.dtype) -> None:
         super().cast(torch.float32)
-        for child in self.children():
-            # Three couplings can multiply by e^18 between them, which fp16 cannot hold.
-            if dtype != torch.float16 or child is not self.content_extractor:
-                child.to(dtype)
+        # Three couplings can multiply by e^18 between them, which fp16 cannot hold. bf16 can, but rounds away
+        # the faint detail of the pure images.
+        halved = (self.style_extractor, self.embedding, self.cape) if dtype == torch.float16 else ()
+        for part in filter(None, (*halved, self.ete, self.decoder)):
+            part.to(dtype)
 
     def extract_content(self, image: Tensor, scope: Scope) -> ContentFeatures:
         extractor = self.content_extractor
@@ -74,7 +75,8 @@ class PaperNetwork(Network):
             own = scope.once("own style", lambda: self.extract_style(content.maps[0], scope, OWN_KEYS))
             style = Blend((*style.parts, own), (*(w * scope.strength for w in style.weights), 1 - scope.strength))
 
-        def ete(queries: Tensor, output: Tensor) -> Tensor:
+        def ete(*inputs: Tensor) -> Tensor:
+            queries, output = (x.to(next(self.ete.parameters()).dtype) for x in inputs)
             sequence = rows(output)
             for i, layer in enumerate(self.ete):
                 sequence = layer(rows(queries), sequence, style.banks(str(i)))

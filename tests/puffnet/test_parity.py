@@ -12,7 +12,7 @@ import puffnet
 from puffnet.checkpoint import Checkpoint
 from puffnet.cli import main
 from puffnet.convert import convert
-from support import ROOT, python
+from support import ROOT, psnr, python
 
 PARITY = Path(os.environ.get("PUFFNET_PARITY", ROOT.parent / "shared" / "parity"))
 pytestmark = pytest.mark.skipif(not PARITY.is_dir(), reason="set PUFFNET_PARITY to the parity folder")
@@ -52,6 +52,13 @@ def test_every_stage_matches(converted, device, tile, monkeypatch):
     for name, value in found.items():
         wanted = expected[name].clamp(0, 1) if name == "image" else expected[name]
         assert (value - wanted).abs().max() <= 1e-4 * expected[name].abs().max(), name
+
+
+def test_bf16_stays_close_on_weights_that_magnify_rounding(converted, photo, starry):
+    exact, half = (puffnet.load(converted, "cpu", precision) for precision in ("fp32", "bf16"))
+    whole = half.stylize(photo, starry)
+    assert psnr(whole, exact.stylize(photo, starry)) > 40
+    assert psnr(whole, half.stylize(photo, starry, tile=64)) > 40
 
 
 def test_conversion_keeps_fp32_and_never_overwrites(five_files, converted):
