@@ -60,13 +60,14 @@ def test_fast_learns_to_rebuild_and_then_to_paint():
 def test_paper_learns_with_all_five_losses():
     run = trainer(preset="paper", steps=16)
     pair = torch.stack([example(name, 128)[..., 32:96, 32:96] for name in ("astronaut", "klimt")])
-    steps, totals = [], []
+    steps, fixed = [], []
     for figures in run.run():
         steps.append(figures)
         if len(steps) in (1, 16):
-            totals.append(run.recipe(None, pair, torch.tensor([0]), torch.tensor([0]), 0)["total"].item())
-    assert totals[1] < 0.98 * totals[0]  # all 16 steps are within the warm-up
-    assert falls(steps, "identity_pixels", 0.9)
+            with torch.no_grad():
+                fixed.append(run.recipe(None, pair, torch.tensor([0]), torch.tensor([0]), 0))
+    assert fixed[1]["total"] < 0.98 * fixed[0]["total"]  # all 16 steps are within the warm-up
+    assert fixed[1]["identity_pixels"] < 0.95 * fixed[0]["identity_pixels"]
     weights = {"content": 7, "style": 10, "extractors": 20, "identity_pixels": 70, "identity_features": 1}
     assert steps[0]["total"] == pytest.approx(
         sum(weight * steps[0][name] for name, weight in weights.items()), rel=1e-4
