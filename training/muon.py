@@ -1,6 +1,6 @@
 """Muon: momentum, orthogonalised. On this little compute it learns several times faster than Adam.
 
-torch.optim.Muon takes only two-dimensional weights, and works in bf16, which most CPUs emulate slowly.
+torch.optim.Muon takes only two-dimensional weights, and always works in bf16, which most CPUs emulate slowly.
 """
 
 from typing import Any
