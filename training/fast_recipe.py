@@ -1,4 +1,4 @@
-"""The `fast` recipe. The network learns to rebuild pictures, to paint, to suit each style, and to leave no halos."""
+"""The `fast` recipe. The network learns to rebuild pictures, to paint, to suit each style, and to leave no flaws."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,7 +24,7 @@ REFINING = ("refine", "finish")  # the phases in which every part learns
 
 class FastRecipe(PaintingRecipe):
     name = "fast"
-    default_steps = 15000
+    default_steps = 17000
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__(network, vgg, options)
@@ -102,7 +102,7 @@ class FastRecipe(PaintingRecipe):
         # The style extractor's gradient has to cross the whole embedding. While that is frozen, few steps take it.
         with torch.set_grad_enabled(refining or bool(torch.rand(()) < 0.25)):
             style = network.extract_style(images, Scope())
-        losses = self.paint(pool, photos, Blend((style,)), looks, 0.5 * refining, halos=phase.name == "finish")
+        losses = self.paint(pool, photos, Blend((style,)), looks, 0.5 * refining, flaws=phase.name == "finish")
         # The manner learns sooner for having to predict the painting's deviations in the loss network.
         deviations = torch.cat([level.std for level in looks[2:]], dim=1).log1p() - 1
         guess = F.mse_loss(self.manner_head(style.manner).float(), deviations)

@@ -13,6 +13,7 @@ from ..puffnet.layers import channels_last
 from ..puffnet.network import Blend, Network
 from ..puffnet.resample import stretch
 from ..puffnet.scope import PATCH, Scope
+from .checkerboard import checkerboard_loss
 from .halo import empty_areas, gate_loss, halo_loss
 from .losses import Statistics, covariance_loss, layout, mse, robust_style_loss, statistics
 from .muon import Muon, is_matrix
@@ -87,9 +88,10 @@ class PaintingRecipe(Recipe):
         style: Blend,
         looks: list[Statistics],
         boldness: float = 0,
-        halos: bool = True,
+        flaws: bool = True,
     ) -> dict[str, Tensor]:
-        """A sample's style loss is weighted by its size to the power of `boldness`. `halos` says whether they count."""
+        """A sample's style loss is weighted by its size to the power of `boldness`. `flaws` says whether halos and
+        checkerboards count."""
         network, scope = self.network, Scope()
         content = network.extract_content(channels_last(photos.images[chosen]), scope)
         fused, corners = network.fuse(content, style, scope), [photos.corners[i] for i in chosen]
@@ -108,10 +110,11 @@ class PaintingRecipe(Recipe):
         }
         total = self.content_weight * losses["content"] + 2 * weighted
         total = total + 5 * (losses["covariance"] + losses["overshoot"])
-        if halos:
+        if flaws:
             losses["halo"] = halo_loss(seen, taps[1], photos.empty[chosen]).mean()
-            total = total + 7 * losses["halo"]
-        if halos and isinstance(network, FastNetwork) and network.focus.last.weight.requires_grad:
+            losses["checkerboard"] = checkerboard_loss(seen).mean()
+            total = total + 7 * losses["halo"] + 40 * losses["checkerboard"]
+        if flaws and isinstance(network, FastNetwork) and network.focus.last.weight.requires_grad:
             _, _, detail, marks, *_ = fused
             gates = stretch(torch.cat((detail, (marks + 0.2).log()), dim=1), PATCH)
             losses["gates"] = gate_loss(_windows(gates, corners), photos.empty[chosen]).mean()

@@ -85,9 +85,9 @@ def test_teaching_lowers_the_loss_and_runs_in_mixed_precision():
     assert mixed.checkpoint().training["from"]["recipe"] == "fast"
 
 
-def test_refining_counts_halos_and_runs_in_mixed_precision():
+def test_refining_counts_flaws_and_runs_in_mixed_precision():
     (figures,) = trainer("fast", refine=True, steps=1, precision="bf16").run()
-    assert {"halo", "gates"} <= figures.keys() and 0 < figures["gradient"] < 1e4
+    assert {"halo", "gates", "checkerboard"} <= figures.keys() and 0 < figures["gradient"] < 1e4
 
 
 def test_the_style_extractor_freezes_and_nothing_else_does():
