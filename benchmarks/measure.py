@@ -1,9 +1,6 @@
 """Clocks, memory, pictures and tables."""
 
-import ctypes
-import platform
 import statistics
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +15,7 @@ from torch import Tensor
 import puffnet
 from puffnet.bundled import EXAMPLES
 from puffnet.resample import resize
+from puffnet.tiles import release_freed_memory
 
 Size = tuple[int, int]  # height, width
 
@@ -83,8 +81,7 @@ def added_memory(work: Callable[[], object], device: torch.device) -> str:
         torch.cuda.reset_peak_memory_stats(device)
         work()
         return f"{torch.cuda.max_memory_allocated(device) / 1e6:.0f} MB"
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL("libc.so.6").malloc_trim(0)  # or freed memory would be used again unseen
+    release_freed_memory()  # or freed memory would be used again unseen
     with watching_memory() as samples:
         work()
     return f"{(max(samples) - samples[0]) / 1e6:.0f} MB"

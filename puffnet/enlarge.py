@@ -16,13 +16,14 @@ from .network import Blend, Network
 from .progress import Progress
 from .resample import enlarge_window, pad_to, resize, round_up, scaled, smooth
 from .scope import Scope
-from .tiles import ALIGN, Window, windows
+from .tiles import ALIGN, Window, release_freed_memory, windows
 
 BAND = 3  # the radius of the blur that parts the new detail from the picture so far
 PHOTO_DETAIL = 0.6  # how much of the photo's own fine detail guides the new marks
 NEW_MARKS = 0.4  # at full strength, new fine marks would hide the large ones
 WHOLE_PIXELS = 1200**2  # past this, the statistics come from a probe
 PROBE_CROPS, PROBE_CROP = 5, 96  # the probe is a square of so many crops a side, of so many pixels
+TILES_A_RELEASE = 6  # the memory is slow to get back, so not after each
 
 
 def octaves(canvas: tuple[int, int], size: tuple[int, int]) -> list[tuple[int, int]]:
@@ -73,7 +74,9 @@ def _octave(
     refine(_probe(layers, padded), replace(scope, weight=weight))
     out = photo.new_empty(1, *size, 3).permute(0, 3, 1, 2)
     assert scope.tile is not None
-    for window in windows(*padded, scope.tile):
+    for count, window in enumerate(windows(*padded, scope.tile), 1):
+        if network.where.type == "cpu" and count % TILES_A_RELEASE == 0:
+            release_freed_memory()
         outer = window.grown(network.halo, *padded)
         part = window.within(outer).of(refine(layers(outer), replace(scope, tile=None, place=(outer, padded))))
         target = window.of(out)

@@ -109,8 +109,10 @@ def to_tensor(image: Image.Image) -> Tensor:
 
 def to_pil(image: Tensor) -> Image.Image:
     """The first picture of a batch."""
-    bands = image[0].permute(1, 2, 0).split(256)  # so that a huge picture is never copied whole as floats
-    pixels = torch.cat([(band.float().clamp(0, 1) * 255).round_().byte().cpu() for band in bands])
+    levels = image[0].permute(1, 2, 0)
+    pixels = torch.empty(levels.shape, dtype=torch.uint8, device="cpu")
+    for band, target in zip(levels.split(64), pixels.split(64), strict=True):  # never a whole copy as floats
+        target.copy_(band.detach().float().clamp(0, 1).mul_(255).round_())
     return Image.fromarray(pixels.squeeze(2).numpy())
 
 

@@ -1,6 +1,8 @@
 """Cutting local work into overlapping tiles, sized from the free memory."""
 
+import ctypes
 import math
+import platform
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -71,6 +73,12 @@ def auto_tile(device: torch.device, bytes_per_pixel: int, cpu_tile: int) -> int:
         free = _free_ram(int(time.monotonic()))
     side = math.isqrt(min(free // 2, 2**31) // bytes_per_pixel)
     return max(min(side, cpu_tile) if device.type == "cpu" else side, MIN_TILE)
+
+
+def release_freed_memory() -> None:
+    """Have glibc give back the gaps in its heap. Tiles of differing shapes leave a gigabyte of them."""
+    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
 def _out_of_memory(error: RuntimeError) -> bool:
