@@ -43,7 +43,7 @@ def _sound_writer(source: Any, target: Any, codec: str) -> Callable[[Any], None]
                 target.mux(packet)
 
         return remux
-    stream = target.add_stream(codec, rate=48000, layout="mono" if source.channels == 1 else "stereo")
+    stream = target.add_stream(codec, rate=48000, layout="mono" if source.codec_context.channels == 1 else "stereo")
 
     def transcode(packet: Any) -> None:
         for frame in [*packet.decode(), *([] if packet.size else [None])]:
@@ -58,12 +58,13 @@ def _transcode(
     if not source.streams.video:
         raise PuffNetError("it has no video")
     video = source.streams.video[0]
-    check_size(video.height, video.width)
+    check_size(video.codec_context.height, video.codec_context.width)
     rate = video.average_rate or video.guessed_rate or Fraction(25)
     stream = target.add_stream(CODECS[suffix][0], rate=rate, options={"crf": "18"})
+    context = stream.codec_context
     if video.sample_aspect_ratio:
-        stream.codec_context.sample_aspect_ratio = video.sample_aspect_ratio
-    stream.time_base = stream.codec_context.time_base = video.time_base
+        context.sample_aspect_ratio = video.sample_aspect_ratio
+    stream.time_base = context.time_base = video.time_base
     sounds = {
         track.index: _sound_writer(track, target, CODECS[suffix][1])
         for track in source.streams.audio
@@ -91,12 +92,11 @@ def _transcode(
     last = None
     for picture in paint(frames(), video.frames):
         if last is None:
-            stream.height, stream.width = picture.shape[2:]
-            stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
-            context = stream.codec_context
+            context.height, context.width = picture.shape[2:]
+            context.pix_fmt = "yuv444p" if context.height % 2 or context.width % 2 else "yuv420p"
             context.colorspace = context.color_primaries = context.color_trc = _BT709
         frame = av.VideoFrame.from_image(to_pil(picture))
-        frame = frame.reformat(stream.width, stream.height, stream.pix_fmt, dst_colorspace="itu709")
+        frame = frame.reformat(context.width, context.height, context.pix_fmt, dst_colorspace="itu709")
         pts = times.popleft()
         if pts is None or (last is not None and pts <= last):  # AVI and raw streams do not time their frames
             pts = 0 if last is None else last + max(round(1 / (rate * video.time_base)), 1)

@@ -118,8 +118,8 @@ RATE = Fraction(30000, 1001)
 def write_clip(path, frames, codec="libx264", sound="aac"):
     with av.open(path, "w") as container:
         video, audio = container.add_stream(codec, rate=RATE), container.add_stream(sound, rate=48000, layout="mono")
-        video.width, video.height = frames[0].size
-        video.pix_fmt = "yuv444p" if video.width % 2 else "yuv420p"
+        video.codec_context.width, video.codec_context.height = frames[0].size
+        video.codec_context.pix_fmt = "yuv444p" if video.codec_context.width % 2 else "yuv420p"
         for frame in [*map(av.VideoFrame.from_image, frames), None]:
             container.mux(video.encode(frame))
         tone = av.AudioFrame.from_ndarray(np.sin(np.arange(9600, dtype=np.float32) / 9)[None] / 2, "fltp", "mono")
