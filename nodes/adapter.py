@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,14 +71,17 @@ def from_mask(mask: Tensor | None) -> Tensor | None:
 
 class ProgressBar:
     STEPS = 200
+    QUIET = 0.2  # seconds between messages to the browser, each of which takes a core from the painting
 
     def __init__(self) -> None:
         self._bar = comfy.utils.ProgressBar(self.STEPS)
+        self._sent = time.monotonic()
 
     def __call__(self, share: float, preview: Image | None = None) -> None:
         management.throw_exception_if_processing_interrupted()
-        step = round(share * self.STEPS)
-        if step > self._bar.current or preview:  # each update is a message to the browser
+        step, now = round(share * self.STEPS), time.monotonic()
+        if preview or (step > self._bar.current and now - self._sent > self.QUIET):
+            self._sent = now
             self._bar.update_absolute(step, preview=preview and ("JPEG", preview, 768))
 
 
