@@ -9,6 +9,8 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
+from torch import Tensor
+
 import puffnet
 
 from .measure import Size, header, label, ms, pictures, row, seconds
@@ -23,16 +25,21 @@ def _ask(url: str, data: object = None) -> Any:
         return json.load(response)
 
 
-def _execute(url: str, graph: Graph, shown: list[Any], column: int = 0) -> float:
-    """Seconds by ComfyUI's own clock. One pixel of `shown` is the output."""
+def _execute(url: str, graph: Graph, shown: list[Any], column: int = 0, wait: float = 0.05) -> float:
+    """Seconds by ComfyUI's own clock. One pixel of `shown` is the output.
+
+    Asking for the result takes a core from the run, so it is asked for only every `wait` seconds.
+    """
     graph = graph | {
         "pixel": ("ImageCrop", {"image": shown, "width": 1, "height": 1, "x": column, "y": 0}),
         "show": ("PreviewImage", {"images": ["pixel", 0]}),
     }
     prompt = {key: {"class_type": kind, "inputs": inputs} for key, (kind, inputs) in graph.items()}
     job = _ask(f"{url}/prompt", {"prompt": prompt})["prompt_id"]
-    while not (record := _ask(f"{url}/history/{job}").get(job)):
-        time.sleep(0.5)
+    record = None
+    while not record:
+        time.sleep(wait)
+        record = _ask(f"{url}/history/{job}").get(job)
     events = dict(record["status"]["messages"])
     return float(events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]) / 1000
 
@@ -71,17 +78,26 @@ GRAPHS: dict[str, Graph] = {
 }
 
 
+def _in_python(model: puffnet.PuffNet, graph: str, photo: Tensor, painting: Tensor) -> Tensor:
+    style = model.extract_style(painting)
+    controlled = {"With Colour": style.with_colour, "With Region": partial(style.within, photo[:, 0])}
+    return model.stylize(photo, controlled[graph]() if graph in controlled else style)
+
+
 def nodes(args: Namespace) -> None:
     model = puffnet.load(args.model, args.device, args.precision)
     header("Size", "Python", *GRAPHS)
     for size in args.sizes:
-        times: dict[str, list[float]] = {name: [] for name in ("Python", *GRAPHS)}
+        calls: list[float] = []
+        ratios: dict[str, list[float]] = {name: [] for name in GRAPHS}
         for round_ in range(args.rounds + 1):
-            times["Python"].append(seconds(partial(model.stylize, *pictures(size, round_))))
             for name, graph in GRAPHS.items():
                 inputs = _inputs(args, size)
                 _execute(args.url, inputs | graph, ["both", 0])  # so that loading the pictures is not timed
                 showing = _execute(args.url, inputs | graph, ["both", 0], column=1)
-                times[name].append(_execute(args.url, inputs | graph, ["out", 0]) - showing)
-        library, *graphs = (statistics.median(found[1:]) for found in times.values())
-        row(label(size), ms(library), *(f"{ms(took)} ({took / library:.2f}x)" for took in graphs))
+                calls.append(seconds(partial(_in_python, model, name, *pictures(size, round_))))
+                time.sleep(0.05)  # until this process's threads stop spinning
+                queued = _execute(args.url, inputs | graph, ["out", 0], wait=2 * calls[-1])
+                ratios[name].append((queued - showing) / calls[-1])
+        medians = (f"{statistics.median(found[1:]):.2f}x" for found in ratios.values())
+        row(label(size), ms(statistics.median(calls)), *medians)
