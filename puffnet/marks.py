@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from .layers import conv, he_init, no_autocast, overlap_add
+from .layers import conv, he_init, no_autocast, overlap_add, rows
 from .matching import pick
 from .network import Bank
 from .resample import smooth
@@ -28,6 +28,14 @@ def _windows(x: Tensor, side: int, step: int) -> Tensor:
     return x.unfold(2, side, step).unfold(3, side, step).permute(0, 2, 3, 4, 5, 1)
 
 
+def _picked_windows(x: Tensor, side: int, step: int, picks: Tensor) -> Tensor:
+    """B x picks x side x side x C. It copies whole vectors, where indexing would copy number by number."""
+    count, channels, height, width = x.shape
+    places = _windows(torch.arange(count * height * width, device=x.device).view(count, 1, height, width), side, step)
+    places = places.flatten(1, 2).index_select(1, picks).flatten()
+    return rows(x).reshape(-1, channels).index_select(0, places).view(count, -1, side, side, channels)
+
+
 def _colour_and_shape(halved: Tensor) -> tuple[Tensor, Tensor]:
     """Of windows at half their size, given as B x N x 3 x 3 x C."""
     outlines = halved.flatten(2, 3)
@@ -40,17 +48,16 @@ def window_bank(tokens: Tensor, weight: Tensor | None) -> Bank:
     height, width = tokens.shape[2:]
     if min(height, width) < WINDOW:
         tokens = F.pad(tokens, (0, max(WINDOW - width, 0), 0, max(WINDOW - height, 0)), mode="replicate")
-    windows = _windows(tokens, WINDOW, 2)
-    down, across = windows.shape[1:3]
+    down, across = _windows(tokens, WINDOW, 2).shape[1:3]
     if weight is not None:  # a window counts only as far as all of it does
         weight = F.interpolate(weight.float(), tokens.shape[2:], mode="bilinear")
         weight = F.avg_pool2d(weight, WINDOW, 2)
         weight = (weight / weight.amax().clamp(min=1e-12)) ** 8
     picks = pick((down, across), WINDOWS, weight, tokens.device)
-    chosen = slice(None), picks // across, picks % across
-    colour, shape = _colour_and_shape(_windows(F.avg_pool2d(tokens, 2), WINDOW // 2, 1)[chosen])
+    colour, shape = _colour_and_shape(_picked_windows(F.avg_pool2d(tokens, 2), WINDOW // 2, 1, picks))
     keys = torch.cat([F.normalize(part, dim=-1, eps=1e-4) for part in (colour, shape)], dim=2)
-    return Bank(keys[:, None], windows[chosen].sub_(colour[:, :, None, None]).flatten(2)[:, None])
+    values = _picked_windows(tokens, WINDOW, 2, picks).sub_(colour[:, :, None, None])
+    return Bank(keys[:, None], values.flatten(2)[:, None])
 
 
 class Marks(nn.Module):
