@@ -67,3 +67,25 @@ def halo_loss(image: Tensor, tap: Tensor, areas: Tensor) -> Tensor:
             gap = (beside - far.detach()).square().mean(2) / (vectors.detach().var(1).mean(1, keepdim=True) + 1e-3)
             gaps.append(gap.add(1e-4).sqrt())
         return ((gaps[0] + gaps[1]) * counts).mean(1)
+
+
+def rim_loss(image: Tensor, photos: Tensor) -> Tensor:
+    """One value a sample: how much paler a bright area is painted in the few pixels next to something dark.
+
+    A darker rim costs less, because that is an outline.
+    """
+    with no_autocast(image):
+        light, painted = (F.avg_pool2d(x.float().mean(1, keepdim=True), 2) for x in (photos, image))
+        light = (light - light.mean((2, 3), keepdim=True)) / (light.std((2, 3), keepdim=True) + 0.05)
+        painted = painted / (painted.std((2, 3), keepdim=True) + 0.02) - light
+        close, near = (light + F.max_pool2d(-light, 2 * cells + 1, 1, cells) for cells in (2, 5))
+        alike = (light - torch.linspace(-1.5, 2.5, 11, device=light.device)[:, None, None]).square().div(-0.08)
+        alike = alike.clamp(min=-20).exp()
+        means, counts = [], []
+        for part in (alike * (close > 0.8), alike * (near < 0.5)):
+            cells, total = (F.avg_pool2d(x, 24, 12, 12, divisor_override=1) for x in (part, part * painted))
+            means.append(total / (cells + 1e-3))
+            counts.append(cells)
+        weight = counts[0] * counts[1] / (counts[1] + 30)
+        paler = F.leaky_relu(means[0] - means[1], 0.3).abs()
+        return (paler * weight).sum((1, 2, 3)) / (weight.sum((1, 2, 3)) + 0.04 * light[0].numel())

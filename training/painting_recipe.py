@@ -14,7 +14,7 @@ from ..puffnet.network import Blend, Network
 from ..puffnet.resample import stretch
 from ..puffnet.scope import PATCH, Scope
 from .checkerboard import checkerboard_loss
-from .halo import empty_areas, gate_loss, halo_loss
+from .halo import empty_areas, gate_loss, halo_loss, rim_loss
 from .losses import Statistics, covariance_loss, layout, mse, robust_style_loss, statistics
 from .muon import Muon, is_matrix
 from .options import Options
@@ -113,7 +113,8 @@ class PaintingRecipe(Recipe):
         if flaws:
             losses["halo"] = halo_loss(seen, taps[1], photos.empty[chosen]).mean()
             losses["checkerboard"] = checkerboard_loss(seen).mean()
-            total = total + 7 * losses["halo"] + 40 * losses["checkerboard"]
+            losses["rim"] = rim_loss(seen, _windows(photos.images[chosen], corners)).mean()
+            total = total + 7 * losses["halo"] + 40 * losses["checkerboard"] + 2 * losses["rim"]
         if flaws and isinstance(network, FastNetwork) and network.focus.last.weight.requires_grad:
             _, _, detail, marks, *_ = fused
             gates = stretch(torch.cat((detail, (marks + 0.2).log()), dim=1), PATCH)

@@ -47,3 +47,15 @@ def test_the_gate_loss_opens_the_band_and_leaves_the_sky(tower):
     halo.gate_loss(gates, areas).sum().backward()
     assert gates.grad[..., 64:76].max() < 0 and not gates.grad[..., :60].any()
     assert halo.gate_loss(torch.ones_like(gates), areas) < 1e-4
+
+
+def test_a_pale_rim_costs_more_than_an_outline_and_no_change_of_tones_costs_anything(tower):
+    rim = band(4) & ~band(0)
+    pale, dark, retoned = (halo.rim_loss(x, tower) for x in (tower + 0.1 * rim, tower - 0.1 * rim, tower * 0.5 + 0.3))
+    assert pale > 2 * dark > 0.05 and retoned < 0.005
+
+
+def test_darkening_the_whole_picture_does_not_lower_the_rim_loss(tower):
+    image = (tower + 0.1 * (band(4) & ~band(0))).requires_grad_()
+    halo.rim_loss(image, tower).backward()
+    assert image.grad[..., 76:80].sum() > 0 and abs(image.grad.sum()) < 0.01 * image.grad.abs().sum()
