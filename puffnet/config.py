@@ -26,6 +26,7 @@ class Config:
     extractors: bool = True
     positions: Positions = "cape"
     start: Start = "content"  # what the ETE's output sequence starts as
+    tones: bool = False  # whether `fast` ends with the painting's tones. Files before format 3 do not say, and do not
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, Preset)
@@ -39,4 +40,4 @@ class Config:
             raise PuffNetError("The ablations are for the paper preset.")
 
 
-PRESETS = {"fast": Config("fast", width=96, layers=1), "paper": Config("paper", width=512, layers=3)}
+PRESETS = {"fast": Config("fast", width=96, layers=1, tones=True), "paper": Config("paper", width=512, layers=3)}

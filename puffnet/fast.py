@@ -9,7 +9,7 @@ from .decoder import FastDecoder
 from .embedding import FINE, MIDDLE, ConvEmbedding
 from .ete import FastLayer
 from .focus import Focus
-from .layers import grid, rows
+from .layers import grid, no_autocast, rows
 from .manner import Dial, Manner
 from .marks import Marks, window_bank
 from .matching import Moments, moments, sample, transport
@@ -17,9 +17,11 @@ from .network import Bank, Blend, ContentFeatures, Network, StyleFeatures
 from .resample import stretch
 from .scope import Scope
 from .style_extractor import FastStyleExtractor
+from .tones import curve, tones
 
 # How far each level's covariance is drawn towards a sphere: the fewer the samples, the further.
 SHRINK = {"pixels": 0.01, "fine": 0.01, "middle": 0.02, "tokens": 0.1}
+TONED_SHRINK = SHRINK | {"pixels": 0.0005}  # for a painting: more would tint a drawing in grey
 
 
 def _match(x: Tensor, level: str, target: Moments, scope: Scope, name: str, amount: float = 1.0) -> Tensor:
@@ -67,15 +69,19 @@ class FastNetwork(Network):
     def extract_style(self, image: Tensor, scope: Scope) -> StyleFeatures:
         pure = self.style_extractor(image)
         levels = dict(zip(SHRINK, (pure, *self.embedding(pure, scope)), strict=True))
-        found: dict[str, Moments] = {name: moments(x, SHRINK[name], scope.weight) for name, x in levels.items()}
+        shrink = TONED_SHRINK if self.config.tones else SHRINK
+        found = {name: moments(x, shrink[name], scope.weight) for name, x in levels.items()}
         tokens = levels["tokens"]
         centred = grid(rows(tokens) - found["tokens"].mean.to(tokens.dtype), tokens)
         chosen = sample(centred, FastLayer.KEYS, scope.weight)[:, None]
         banks = {"tokens": Bank(chosen, chosen), "windows": window_bank(centred, scope.weight)}
-        return StyleFeatures(pure, banks, found, self.manner.describe([*levels.values()][1:], scope.weight))
+        traits = {"manner": self.manner.describe([*levels.values()][1:], scope.weight)}
+        with no_autocast(pure):  # whitened, so that they suit whatever colours a blend or a low strength asks for
+            traits["tones"] = (tones(pure, scope.weight) - found["pixels"].mean) @ found["pixels"].whiten
+        return StyleFeatures(pure, banks, {**found}, traits)
 
     def _dials(self, style: Blend, scope: Scope) -> dict[str, Dial]:
-        return scope.once("dials", lambda: self.manner.dials(style.manner, min(scope.strength, 1)))
+        return scope.once("dials", lambda: self.manner.dials(style.trait("manner"), min(scope.strength, 1)))
 
     def fuse(self, content: ContentFeatures, style: Blend, scope: Scope) -> tuple[Tensor, ...]:
         tokens, middle, *own = content.maps
@@ -103,4 +109,10 @@ class FastNetwork(Network):
             return _match(x, level, dials[level].turn(style.moments(level)), scope, level, amount)
 
         colours = Moments.mix((Moments(*own), style.moments("pixels")), (1 - amount, amount))
-        return _match(self.decoder(tokens, steer, scope, dials).float(), "pixels", colours, scope, "pixels")
+        image = self.decoder(tokens, steer, scope, dials).float()
+        with no_autocast(image):
+            image = _match(image, "pixels", colours, scope, "pixels")
+            if not self.config.tones:
+                return image
+            target = colours.mean + style.trait("tones") @ colours.root
+            return scope.once("tones", lambda: curve(tones(image, scope.weight), target, amount))(image)

@@ -34,7 +34,7 @@ class StyleFeatures:
     pure: Tensor
     banks: dict[str, Bank]
     moments: dict[str, Moments] = field(default_factory=dict)
-    manner: Tensor | None = None
+    traits: dict[str, Tensor] = field(default_factory=dict)  # styles blend by their weighted mean
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,9 @@ class Blend:
     def moments(self, name: str) -> Moments:
         return Moments.mix([part.moments[name] for part in self.parts], self.weights)
 
-    @property
-    def manner(self) -> Tensor:
+    def trait(self, name: str) -> Tensor:
         pairs = zip(self.parts, self.weights, strict=True)
-        return torch.stack([part.manner * weight for part, weight in pairs if part.manner is not None]).sum(0)
+        return torch.stack([part.traits[name] * weight for part, weight in pairs]).sum(0)
 
 
 class Network(nn.Module, ABC):

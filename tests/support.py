@@ -52,12 +52,14 @@ def python(*arguments, **options):
     )
 
 
-def as_format_1(source, target):
-    """A checkpoint or a training state as the first release wrote it."""
+def as_format(version, source, target):
+    """A checkpoint or a training state as an earlier release wrote it."""
     with safe_open(source, "pt") as file:
-        metadata = file.metadata() | {"format_version": "1"}
-    tensors = {k: v.clone() for k, v in load_file(source).items() if "manner" not in k and "focus" not in k}
-    if "vgg_scale" in tensors:
+        metadata = file.metadata() | {"format_version": str(version)}
+    metadata["config"] = json.dumps({k: v for k, v in json.loads(metadata["config"]).items() if k != "tones"})
+    later = ("manner", "focus") if version == 1 else ()
+    tensors = {k: v.clone() for k, v in load_file(source).items() if not any(part in k for part in later)}
+    if version == 1 and "vgg_scale" in tensors:
         tensors["vgg_scale"] = tensors["vgg_scale"][:, None, None]
         options = {name: value for name, value in json.loads(metadata["options"]).items() if name != "refine"}
         metadata["options"] = json.dumps(options)

@@ -24,7 +24,7 @@ REFINING = ("refine", "finish")  # the phases in which every part learns
 
 class FastRecipe(PaintingRecipe):
     name = "fast"
-    default_steps = 17000
+    default_steps = 24000
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__(network, vgg, options)
@@ -105,7 +105,7 @@ class FastRecipe(PaintingRecipe):
         losses = self.paint(pool, photos, Blend((style,)), looks, 0.5 * refining, flaws=phase.name == "finish")
         # The manner learns sooner for having to predict the painting's deviations in the loss network.
         deviations = torch.cat([level.std for level in looks[2:]], dim=1).log1p() - 1
-        guess = F.mse_loss(self.manner_head(style.manner).float(), deviations)
+        guess = F.mse_loss(self.manner_head(style.traits["manner"]).float(), deviations)
         identity = self.identity(images[..., :PIECE, :PIECE])
         total = losses["total"] + 8 * identity + 4 * refining * guess
         return losses | {"identity": identity, "manner": guess, "total": total}

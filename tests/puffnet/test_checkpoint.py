@@ -10,7 +10,7 @@ from puffnet import PuffNetError
 from puffnet.bundled import EXAMPLES, bundled_weights
 from puffnet.checkpoint import Checkpoint
 from puffnet.scope import Scope
-from support import as_format_1
+from support import as_format, psnr
 
 FAST = bundled_weights()["fast"]
 STYLE = EXAMPLES / "blend.safetensors"
@@ -50,7 +50,7 @@ def test_the_paper_preset_has_the_papers_sizes(paper_file):
         (lambda path: path.write_text("<html>"), "not a safetensors file"),
         (lambda path: save_file({"x": torch.zeros(1)}, path), "not a Puff-Net checkpoint"),
         (lambda path: path.write_bytes(STYLE.read_bytes()), "it is a style"),
-        (lambda path: edited(FAST, path, format_version="3"), "newer Puff-Net"),
+        (lambda path: edited(FAST, path, format_version="4"), "newer Puff-Net"),
         (lambda path: edited(FAST, path, config={"preset": "fast", "width": 2**40, "layers": 1}), "width"),
         (lambda path: edited(FAST, path, config={"preset": "fast", "width": 96, "layers": 10**9}), "layers"),
         (lambda path: edited(FAST, path, config={"preset": "paper", "width": 2048, "layers": 24}), "does not fit"),
@@ -66,15 +66,25 @@ def test_a_bad_checkpoint_gets_a_one_line_reason(make, cause, tmp_path):
 
 
 def test_a_checkpoint_of_format_1_paints_as_if_the_later_layers_were_not_there(photo, starry, tmp_path):
-    as_format_1(FAST, tmp_path / "old.safetensors")
+    as_format(1, FAST, tmp_path / "old.safetensors")
     old, new = Checkpoint.read(tmp_path / "old.safetensors"), Checkpoint.read(FAST)
     assert old.training == new.training
     assert all(torch.equal(old.weights[name], new.weights[name]) for name in load_file(tmp_path / "old.safetensors"))
     network = old.network()
-    dials = network.manner.dials(network.extract_style(starry[..., :64, :64], Scope()).manner, 1)
+    dials = network.manner.dials(network.extract_style(starry[..., :64, :64], Scope()).traits["manner"], 1)
     assert all((dial.gain == 1).all() and not dial.shift.any() for dial in dials.values())
     assert (network.focus(torch.randn(1, 96, 4, 4), dials["focus"], 1) == 1).all()
     assert puffnet.load(tmp_path / "old.safetensors").stylize(photo, starry).isfinite().all()
+
+
+def test_a_checkpoint_of_format_2_keeps_its_look_when_saved_again(fast, photo, starry, tmp_path):
+    as_format(2, FAST, tmp_path / "old.safetensors")
+    old = Checkpoint.read(tmp_path / "old.safetensors")
+    assert not old.config.tones
+    assert all(torch.equal(old.weights[name], weight) for name, weight in load_file(FAST).items())
+    old.write(tmp_path / "again.safetensors")
+    pictures = [puffnet.load(path, "cpu", "fp32").stylize(photo, starry) for path in tmp_path.iterdir()]
+    assert torch.equal(*pictures) and psnr(pictures[0], fast.stylize(photo, starry)) < 45
 
 
 def test_asking_for_paper_says_how_to_get_it():

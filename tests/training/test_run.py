@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,11 +17,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import puffnet
 from puffnet.checkpoint import Checkpoint
+from puffnet_pack.puffnet.config import PRESETS
 from puffnet_pack.training import loop
 from puffnet_pack.training.arguments import train
 from puffnet_pack.training.data import Pictures
 from puffnet_pack.training.fast_recipe import FastRecipe
-from support import ROOT, as_format_1, python
+from support import ROOT, as_format, python
 
 SCRIPT = ROOT / "training" / "train.py"
 
@@ -105,15 +107,17 @@ def test_a_run_is_never_overwritten_or_changed_under_way(flags, unbroken, capsys
     assert (unbroken / "state.safetensors").read_bytes() == before
 
 
-def test_a_run_of_format_1_goes_on(flags, tmp_path, monkeypatch):
+def test_a_run_of_an_earlier_format_goes_on(flags, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
+        patch.setitem(PRESETS, "fast", replace(PRESETS["fast"], tones=False))
         at_step(patch, 9, lambda _: signal.raise_signal(signal.SIGINT))
         assert train([*flags, "--out", str(tmp_path / "new"), "--steps", "14"]) == 130
-    shutil.copytree(tmp_path / "new", tmp_path / "old")
-    as_format_1(tmp_path / "new" / "state.safetensors", tmp_path / "old" / "state.safetensors")
-    for name in ("new", "old"):
+    for version in "12":
+        shutil.copytree(tmp_path / "new", tmp_path / version)
+        as_format(int(version), tmp_path / "new" / "state.safetensors", tmp_path / version / "state.safetensors")
+    for name in ("new", *"12"):
         assert train(["--out", str(tmp_path / name), "--resume"]) == 0
-    assert steps_of(tmp_path / "old") == 14 and same_state(tmp_path / "old", tmp_path / "new")
+    assert all(steps_of(tmp_path / old) == 14 and same_state(tmp_path / old, tmp_path / "new") for old in "12")
 
 
 def test_refining_goes_on_from_the_bundled_weights(flags, tmp_path, capsys):
