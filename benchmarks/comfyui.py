@@ -80,8 +80,11 @@ GRAPHS: dict[str, Graph] = {
 
 def _in_python(model: puffnet.PuffNet, graph: str, photo: Tensor, painting: Tensor) -> Tensor:
     style = model.extract_style(painting)
-    controlled = {"With Colour": style.with_colour, "With Region": partial(style.within, photo[:, 0])}
-    return model.stylize(photo, controlled[graph]() if graph in controlled else style)
+    if graph == "With Colour":
+        style = style.with_colour()
+    elif graph == "With Region":
+        style = style.within(photo[:, 0])
+    return model.stylize(photo, style)
 
 
 def nodes(args: Namespace) -> None:
