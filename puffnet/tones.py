@@ -36,8 +36,8 @@ class Curve:
     def __call__(self, image: Tensor) -> Tensor:
         with no_autocast(image):
             pixels = rows(image)
-            levels = pixels.bmm(self.scale.expand(-1, 3, 1)).add_(self.start + 0.5).clamp_(0, LEVELS - 1)
-            places = levels.int()
+            levels = pixels.bmm(self.scale.expand(-1, 3, 1)).add_(self.start + 0.5)
+            places = levels.int().clamp_(0, LEVELS - 1)  # as integers, or a NaN would index past the table
             if len(image) > 1:
                 places += LEVELS * torch.arange(len(image), device=image.device)[:, None, None]
 

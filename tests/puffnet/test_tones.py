@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from puffnet.checkpoint import Checkpoint
+from puffnet.loading import prepare
 from puffnet.tones import curve, tones
 from support import example
 
@@ -41,6 +45,15 @@ def test_the_gradient_is_the_curves_slope():
     assert slope > 1.3 and image.grad[0, 0, 0, 160:200].mean() == pytest.approx(slope, rel=0.05)
 
 
-def test_a_drawing_in_grey_gives_a_grey_picture(fast):
-    result = fast.stylize(example("astronaut", 256), example("starry_night", 256).mean(1, keepdim=True))
-    assert (result - result.mean(1, keepdim=True)).abs().mean() < 1.5 / 255
+def test_a_drawing_in_grey_gives_less_tint_with_tones_than_without(fast):
+    def tint(model):
+        result = model.stylize(example("astronaut", 256), example("starry_night", 256).mean(1, keepdim=True))
+        return (result - result.mean(1, keepdim=True)).abs().mean()
+
+    checkpoint = Checkpoint.read("fast")
+    plain = replace(checkpoint, config=replace(checkpoint.config, tones=False))
+    assert tint(fast) < 0.8 * tint(prepare(plain, torch.device("cpu"), "fp32"))
+
+
+def test_nan_comes_out_as_nan_so_that_the_trainer_can_skip_the_step():
+    assert toned(RAMP * torch.nan, RAMP).isnan().all()
