@@ -76,8 +76,9 @@ class FastNetwork(Network):
         chosen = sample(centred, FastLayer.KEYS, scope.weight)[:, None]
         banks = {"tokens": Bank(chosen, chosen), "windows": window_bank(centred, scope.weight)}
         traits = {"manner": self.manner.describe([*levels.values()][1:], scope.weight)}
-        with no_autocast(pure):  # whitened, so that they suit whatever colours a blend or a low strength asks for
-            traits["tones"] = (tones(pure, scope.weight) - found["pixels"].mean) @ found["pixels"].whiten
+        if self.config.tones:
+            with no_autocast(pure):  # whitened, so that they suit whatever colours a blend or a low strength asks for
+                traits["tones"] = (tones(pure, scope.weight) - found["pixels"].mean) @ found["pixels"].whiten
         return StyleFeatures(pure, banks, {**found}, traits)
 
     def _dials(self, style: Blend, scope: Scope) -> dict[str, Dial]:

@@ -47,7 +47,7 @@ class Curve:
             shift = look_up(self.shifts)
             if levels.requires_grad:  # a table has no gradient, so its slope stands in
                 shift = shift + look_up(torch.gradient(self.shifts.detach(), dim=1)[0]) * (levels - levels.detach())
-            return grid(shift + pixels if shift.requires_grad else shift.add_(pixels), image)
+            return grid(shift.add_(pixels), image)
 
 
 def curve(own: Tensor, target: Tensor, amount: float) -> Curve:

@@ -17,7 +17,7 @@ ENOUGH = 30, 200
 
 
 def _within(x: Tensor, cells: int) -> Tensor:
-    return F.max_pool2d(x, 2 * cells + 1, 1, cells).flatten(1)
+    return F.max_pool2d(x, 2 * cells + 1, 1, cells)
 
 
 def empty_areas(photos: Tensor) -> Tensor:
@@ -27,7 +27,7 @@ def empty_areas(photos: Tensor) -> Tensor:
     steps = padded.diff(dim=2)[..., :-1].square() + padded.diff(dim=3)[..., :-1, :].square()
     steps = steps.mean(1, keepdim=True)
     busy, empty = F.avg_pool2d(steps, 2).sqrt(), F.avg_pool2d(steps, 4, 2, 1).sqrt().flatten(1) < 0.11
-    beside, far = empty & (_within(busy, BAND) > 0.4), empty & (_within(busy, BAND + 2) < 0.25)
+    beside, far = empty & (_within(busy, BAND).flatten(1) > 0.4), empty & (_within(busy, BAND + 2).flatten(1) < 0.25)
 
     colours = rows(F.avg_pool2d(photos, CELL))
     counts = beside.cumsum(1)
@@ -78,7 +78,7 @@ def rim_loss(image: Tensor, photos: Tensor) -> Tensor:
         light, painted = (F.avg_pool2d(x.float().mean(1, keepdim=True), 2) for x in (photos, image))
         light = (light - light.mean((2, 3), keepdim=True)) / (light.std((2, 3), keepdim=True) + 0.05)
         painted = painted / (painted.std((2, 3), keepdim=True) + 0.02) - light
-        close, near = (light + F.max_pool2d(-light, 2 * cells + 1, 1, cells) for cells in (2, 5))
+        close, near = (light + _within(-light, cells) for cells in (2, 5))
         alike = (light - torch.linspace(-1.5, 2.5, 11, device=light.device)[:, None, None]).square().div(-0.08)
         alike = alike.clamp(min=-20).exp()
         means, counts = [], []
