@@ -2,6 +2,7 @@
 
 One token is too small to hold a stroke or a tile. Here each window of the photo takes the window of the painting
 that is most like it in colour and shape, less that window's mean, and most of all where the photo is empty.
+There it shuns the windows that stand out in the painting, which hold its subject, its lettering or its frame.
 """
 
 import math
@@ -21,6 +22,7 @@ WINDOW, STEP = 6, 4  # in tokens
 WINDOWS = 400  # kept of a painting
 CHANCE = 8.0  # the deviation of the noise on the logits, without which a flat sky would repeat one window
 CODE = 16  # channels of that noise
+SHUN = 80.0  # what an empty window of the photo takes off a logit, for each unit by which the key stands out
 
 
 def _windows(x: Tensor, side: int, step: int) -> Tensor:
@@ -43,6 +45,16 @@ def _colour_and_shape(halved: Tensor) -> tuple[Tensor, Tensor]:
     return colour, (outlines - colour[:, :, None]).flatten(2)
 
 
+def _standing_out(windows: Tensor, at_border: Tensor) -> Tensor:
+    """B x N x 1, from 0 up: how far each window is from being an even sample of the painting's calmer parts."""
+    squares = torch.linalg.vector_norm(windows.detach().flatten(2, 3), dim=3).float().square_().add_(0.01)
+    busy, peak = squares.mean(2, keepdim=True).sqrt_(), squares.amax(2, keepdim=True).sqrt_()
+    calm = busy.sort(1).values[:, busy.shape[1] // 3, None]
+    total = (busy / calm).log_().sub_(0.15).relu_() + 2 * (peak - 1.5 * busy).relu_() / (calm + busy)
+    total.add_(at_border[:, None], alpha=0.4)
+    return total - total.amin(1, keepdim=True)
+
+
 def window_bank(tokens: Tensor, weight: Tensor | None) -> Bank:
     """Windows from all over a painting's centred tokens."""
     height, width = tokens.shape[2:]
@@ -55,8 +67,10 @@ def window_bank(tokens: Tensor, weight: Tensor | None) -> Bank:
         weight = (weight / weight.amax().clamp(min=1e-12)) ** 8
     picks = pick((down, across), WINDOWS, weight, tokens.device)
     colour, shape = _colour_and_shape(_picked_windows(F.avg_pool2d(tokens, 2), WINDOW // 2, 1, picks))
-    keys = torch.cat([F.normalize(part, dim=-1, eps=1e-4) for part in (colour, shape)], dim=2)
     values = _picked_windows(tokens, WINDOW, 2, picks).sub_(colour[:, :, None, None])
+    at_border = (picks // across % max(down - 1, 1) == 0) | (picks % across % max(across - 1, 1) == 0)
+    likeness = (F.normalize(part, dim=-1, eps=1e-4) for part in (colour, shape))
+    keys = torch.cat((*likeness, _standing_out(values, at_border).to(colour.dtype)), dim=2)
     return Bank(keys[:, None], values.flatten(2)[:, None])
 
 
@@ -79,9 +93,8 @@ class Marks(nn.Module):
         length = shape.norm(dim=2, keepdim=True)
         typical = scope.once("typical shape", lambda: length.detach().mean(1, keepdim=True) + 1e-4)
         scales = self.log_scales.float().exp()
-        queries = torch.cat(
-            (F.normalize(colour, dim=2, eps=1e-4) * scales[0], shape * (scales[1] / (length + typical / 2))), 2
-        )
+        colour, shape = F.normalize(colour, dim=2, eps=1e-4) * scales[0], shape * (scales[1] / (length + typical / 2))
+        queries = torch.cat((colour, shape, -SHUN / (1 + (2 * length.detach() / typical).square())), dim=2)
         logits = queries @ torch.cat([bank.keys[:, 0] for bank, _ in banks], dim=1).detach().float().mT
 
         noise = scope.noise("marks", CODE, tokens)[..., ::STEP, ::STEP].flatten(2).mT.float()
