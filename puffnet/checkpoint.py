@@ -16,7 +16,7 @@ from .files import StrPath, write_bytes
 from .network import Network
 from .paper import PaperNetwork
 
-FORMAT = Format("checkpoint", version=3)
+FORMAT = Format("checkpoint", version=4)
 
 
 def first_version(name: str) -> int:

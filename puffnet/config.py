@@ -26,7 +26,11 @@ class Config:
     extractors: bool = True
     positions: Positions = "cape"
     start: Start = "content"  # what the ETE's output sequence starts as
-    tones: bool = False  # whether `fast` ends with the painting's tones. Files before format 3 do not say, and do not
+    couplings: int = 2  # of `fast`'s content extractor
+    # Steps of `fast` that have no weights. A file from before one of them does not name it, and goes without.
+    tones: bool = False  # the picture gets the painting's tones
+    inks: bool = False  # and, with them, its inks
+    shun: bool = False  # empty areas shun the windows that stand out in the painting
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, Preset)
@@ -34,10 +38,14 @@ class Config:
         check_choice("start", self.start, Start)
         check_range("width", self.width, 32, 2048)
         check_range("number of layers", self.layers, 1, 24)
+        check_range("number of couplings", self.couplings, 1, 8)
         if self.width % 32:
             raise PuffNetError(f"The width must be a multiple of 32, not {self.width}.")
         if self.preset == "fast" and (self.extractors, self.positions, self.start) != (True, "cape", "content"):
             raise PuffNetError("The ablations are for the paper preset.")
 
 
-PRESETS = {"fast": Config("fast", width=96, layers=1, tones=True), "paper": Config("paper", width=512, layers=3)}
+PRESETS = {
+    "fast": Config("fast", width=96, layers=1, couplings=1, tones=True, inks=True, shun=True),
+    "paper": Config("paper", width=512, layers=3),
+}

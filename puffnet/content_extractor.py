@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .layers import Chain, FixedBatchNorm, conv, he_init, pointwise
+from .folding import Chain
+from .layers import FixedBatchNorm, conv, he_init, pointwise
 from .resample import shuffle, unshuffle
 from .winograd import WideConv
 
@@ -69,7 +70,7 @@ class FastContentExtractor(nn.Module):
 
     cell = 4
 
-    def __init__(self, count: int = 2) -> None:
+    def __init__(self, count: int) -> None:
         super().__init__()
         couplings = [Coupling(3 * self.cell**2, _small_branch) for _ in range(count)]
         for coupling in couplings:

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from .layers import PRelu, Residual, conv, he_init
+from .layers import NarrowConv, PRelu, Residual, conv, he_init
 from .scope import Scope
 
 FINE, MIDDLE = 24, 48  # channels at a half and at a quarter of the picture's size
@@ -11,7 +11,7 @@ FINE, MIDDLE = 24, 48  # channels at a half and at a quarter of the picture's si
 class ConvEmbedding(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.fine = nn.Sequential(he_init(conv(3, FINE, 6, stride=2)), PRelu(FINE, 0.3))
+        self.fine = nn.Sequential(he_init(NarrowConv(3, FINE, stride=2)), PRelu(FINE, 0.3))
         self.middle = nn.Sequential(he_init(conv(FINE, MIDDLE, 4, stride=2), 0.7), Residual(MIDDLE, 1))
         self.tokens = nn.Sequential(he_init(conv(MIDDLE, width, 4, stride=2), 0.7), Residual(width, 1))
 

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from .layers import Residual, conv, grid, no_autocast, rows
+from .layers import Residual, conv, grid, joined, no_autocast, product, rows
 from .manner import Dial
 from .matching import sample
-from .network import Bank
+from .network import Bank, pooled
 from .resample import enlarge_window
 from .scope import PATCH, Scope
 
@@ -54,14 +54,13 @@ def sinusoids(tokens: Tensor, scope: Scope) -> Tensor:
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
     """Attention for queries that are already scaled. Each is B x heads x N x D."""
-    if not (queries.is_cpu and queries.dtype == torch.bfloat16):
+    # Without AMX, a CPU's fused kernel is slower than plain products in bf16, and for a single head in fp32 too.
+    if not (queries.is_cpu and (queries.dtype == torch.bfloat16 or queries.shape[1] == 1)):
         return F.scaled_dot_product_attention(queries, keys, values, bias, scale=1)
-    # Without AMX, the fused kernel is no faster in bf16 than in fp32. Plain products take a third of its time.
-    found = []
-    for part in queries.split(max(LOGITS // keys[..., 0].numel(), 64), dim=2):
-        logits = part @ keys.mT
-        found.append((logits if bias is None else logits.add_(bias)).softmax(3) @ values)
-    return torch.cat(found, dim=2)
+    keys, values, bias = keys.flatten(0, 1), values.flatten(0, 1), None if bias is None else bias.flatten(0, 1)
+    parts = queries.flatten(0, 1).split(max(LOGITS // keys[..., 0].numel(), 64), dim=1)
+    found = [product(product(part, keys.mT, bias).softmax(2), values) for part in parts]
+    return joined(found, 1).unflatten(0, queries.shape[:2])
 
 
 def _heads(x: Tensor) -> Tensor:
@@ -99,7 +98,7 @@ class PaperLayer(nn.Module):
 def _balance(queries: Tensor, keys: Tensor, shares: Tensor) -> Tensor:
     """A bias for each key, by Sinkhorn's steps, under which it gets about its share of the attention."""
     with no_autocast(queries):
-        logits = queries.float() @ keys.float().mT
+        logits = product(queries.float(), keys.float().mT)
         kernel = logits.sub_(logits.amax(2, keepdim=True)).clamp_(min=-40).exp_()
         scale = shares = shares[:, None] / shares.mean()
         for _ in range(5):
@@ -136,18 +135,16 @@ class FastLayer(nn.Module):
         name: str,
     ) -> Tensor:
         """`tokens` and the banks are centred on the style's `mean`. The result is not."""
-        keys = F.normalize(self.key(torch.cat([bank.keys for bank, _ in banks], dim=2)), dim=-1, eps=1e-4)
-        values = self.value(torch.cat([bank.values for bank, _ in banks], dim=2)) * self.take
+        bank, shares = pooled(banks)
+        keys = F.normalize(self.key(bank.keys), dim=-1, eps=1e-4) * self.log_scale.exp()
+        values = self.value(bank.values) * self.take
         kept = dials[f"keep {name}"]
         keep, offset = (x.to(tokens.dtype) for x in (self.keep * kept.gain, mean + kept.shift))
 
         def ask(x: Tensor) -> Tensor:
-            return F.normalize(self.query(x), dim=-1, eps=1e-4) * self.log_scale.exp()
+            return F.normalize(self.query(x), dim=-1, eps=1e-4)
 
         def measure() -> Tensor:
-            shares = torch.cat(
-                [torch.full(b.keys.shape[2:3], w / b.keys.shape[2], device=keys.device) for b, w in banks]
-            )
             return _balance(ask(sample(tokens, self.BALANCED_ON, scope.weight)), keys[:, 0], shares)
 
         bias = scope.once(f"balance {name}", measure)[:, None].to(values.dtype)

@@ -9,23 +9,25 @@ from .decoder import FastDecoder
 from .embedding import FINE, MIDDLE, ConvEmbedding
 from .ete import FastLayer
 from .focus import Focus
+from .grade import Grade, grade
+from .inks import INKS
 from .layers import grid, no_autocast, rows
 from .manner import Dial, Manner
 from .marks import Marks, window_bank
-from .matching import Moments, moments, sample, transport
+from .matching import SAMPLES, Affine, Moments, moments, moments_of, sample, transport
 from .network import Bank, Blend, ContentFeatures, Network, StyleFeatures
 from .resample import stretch
 from .scope import Scope
 from .style_extractor import FastStyleExtractor
-from .tones import curve, tones
+from .tones import tones
 
 # How far each level's covariance is drawn towards a sphere: the fewer the samples, the further.
 SHRINK = {"pixels": 0.01, "fine": 0.01, "middle": 0.02, "tokens": 0.1}
 TONED_SHRINK = SHRINK | {"pixels": 0.0005}  # for a painting: more would tint a drawing in grey
 
 
-def _match(x: Tensor, level: str, target: Moments, scope: Scope, name: str, amount: float = 1.0) -> Tensor:
-    return scope.once(name, lambda: transport(moments(x, SHRINK[level], scope.weight), target, amount))(x)
+def _match(x: Tensor, level: str, target: Moments, scope: Scope, name: str, amount: float = 1.0) -> Affine:
+    return scope.once(name, lambda: transport(moments(x, SHRINK[level], scope.weight), target, amount))
 
 
 class FastNetwork(Network):
@@ -37,10 +39,10 @@ class FastNetwork(Network):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.content_extractor = FastContentExtractor()
+        self.content_extractor = FastContentExtractor(config.couplings)
         self.style_extractor = FastStyleExtractor()
         self.embedding = ConvEmbedding(config.width)
-        self.marks = Marks(config.width)
+        self.marks = Marks(config.width, config.shun)
         self.ete = nn.ModuleList(FastLayer(config.width) for _ in range(config.layers))
         self.skip = nn.Parameter(torch.full((MIDDLE, 1, 1), 0.3))  # the photo's share of the middle level
         self.decoder = FastDecoder(config.width)
@@ -70,15 +72,18 @@ class FastNetwork(Network):
         pure = self.style_extractor(image)
         levels = dict(zip(SHRINK, (pure, *self.embedding(pure, scope)), strict=True))
         shrink = TONED_SHRINK if self.config.tones else SHRINK
-        found = {name: moments(x, shrink[name], scope.weight) for name, x in levels.items()}
+        samples = {name: sample(x, SAMPLES, scope.weight) for name, x in levels.items()}
+        found = {name: moments_of(samples[name], shrink[name]) for name in levels}
         tokens = levels["tokens"]
         centred = grid(rows(tokens) - found["tokens"].mean.to(tokens.dtype), tokens)
-        chosen = sample(centred, FastLayer.KEYS, scope.weight)[:, None]
-        banks = {"tokens": Bank(chosen, chosen), "windows": window_bank(centred, scope.weight)}
+        banks = {"windows": window_bank(centred, scope.weight)}
+        for name, source, count in (("tokens", centred, FastLayer.KEYS), ("inks", image, INKS)):
+            chosen = sample(source, count, scope.weight)[:, None]
+            banks[name] = Bank(chosen, chosen)
         traits = {"manner": self.manner.describe([*levels.values()][1:], scope.weight)}
         if self.config.tones:
             with no_autocast(pure):  # whitened, so that they suit whatever colours a blend or a low strength asks for
-                traits["tones"] = (tones(pure, scope.weight) - found["pixels"].mean) @ found["pixels"].whiten
+                traits["tones"] = (tones(samples["pixels"].float()) - found["pixels"].mean) @ found["pixels"].whiten
         return StyleFeatures(pure, banks, {**found}, traits)
 
     def _dials(self, style: Blend, scope: Scope) -> dict[str, Dial]:
@@ -90,11 +95,11 @@ class FastNetwork(Network):
         mean = target.mean.to(tokens.dtype)
         dials = self._dials(style, scope)
         shares = self.focus(tokens, dials["focus"], amount)
-        x = _match(tokens, "tokens", dials["tokens"].turn(target), scope, "tokens", amount)
+        x = _match(tokens, "tokens", dials["tokens"].turn(target), scope, "tokens", amount)(tokens)
         x, gain = self.marks(grid(rows(x) - mean, x), tokens, style.banks("windows"), shares[:, :2], scope)
         for i, layer in enumerate(self.ete):
             x = layer(grid(rows(x) - mean, x) if i else x, mean, style.banks("tokens"), dials, scope, str(i))
-        skipped = _match(middle, "middle", dials["skip"].turn(style.moments("middle")), scope, "skip", amount)
+        skipped = _match(middle, "middle", dials["skip"].turn(style.moments("middle")), scope, "skip", amount)(middle)
         return x, skipped, shares[:, 2:], gain, *own
 
     def decode(self, fused: tuple[Tensor, ...], style: Blend, scope: Scope) -> Tensor:
@@ -104,16 +109,23 @@ class FastNetwork(Network):
         # The photo's own detail has all of the middle level at strength 0, and none of it at 2.
         skip = self.skip * (2 - scope.strength) if scope.strength >= 1 else 1 + (self.skip - 1) * amount
 
-        def steer(level: str, x: Tensor) -> Tensor:
-            if level == "middle":
-                x = torch.addcmul(x, (middle - x).mul_(skip.to(x.dtype)), stretch(share, 2))
+        def match(x: Tensor, level: str) -> Affine:
             return _match(x, level, dials[level].turn(style.moments(level)), scope, level, amount)
 
+        x = self.decoder.to_middle(tokens, scope, dials["to middle"])
+        x = x.lerp(middle.to(x.dtype), grid(rows(stretch(share, 2)) @ skip.view(1, -1), x).to(x.dtype))
+        x = self.decoder.to_fine(match(x, "middle")(x), scope, dials["to fine"])
+        image = self.decoder.to_pixels(x, scope, (match(x, "fine"), dials["to pixels"])).float()
         colours = Moments.mix((Moments(*own), style.moments("pixels")), (1 - amount, amount))
-        image = self.decoder(tokens, steer, scope, dials).float()
-        with no_autocast(image):
-            image = _match(image, "pixels", colours, scope, "pixels")
+
+        def last_step() -> Affine | Grade:
+            pixels = sample(image, SAMPLES, scope.weight)
+            first = transport(moments_of(pixels, SHRINK["pixels"]), colours)
             if not self.config.tones:
-                return image
+                return first
             target = colours.mean + style.trait("tones") @ colours.root
-            return scope.once("tones", lambda: curve(tones(image, scope.weight), target, amount))(image)
+            banks = style.banks("inks") if self.config.inks else []
+            return grade(first, pixels, target, banks, amount)
+
+        with no_autocast(image):
+            return scope.once("last step", last_step)(image)

@@ -37,6 +37,11 @@ def grid(x: Tensor, like: Tensor) -> Tensor:
     return x.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)
 
 
+def joined(parts: list[Tensor], dim: int) -> Tensor:
+    """`torch.cat`, which would copy a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim)
+
+
 def overlap_add(windows: Tensor) -> Tensor:
     """Sum 6x6 windows, 4 apart, given as B x rows x 6 x columns x 6 x C. Far faster than `F.fold`."""
     b, h, _, w, _, c = windows.shape
@@ -67,6 +72,19 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
 
 
+def product(vectors: Tensor, matrix: Tensor, offset: Tensor | None = None) -> Tensor:
+    """B x N x C times B x C x D, plus B x 1 x D. Some CPUs do it twice as fast as a convolution."""
+    if len(matrix) == 1 and matrix.is_cpu and not matrix.requires_grad:
+        bias = None if offset is None else offset.flatten()
+        count, length, channels = vectors.shape
+        if count * length * channels * matrix.shape[2] <= 32 * SMALL:
+            return F.linear(vectors, matrix[0].T, bias)
+        # Flattening gives it the strides by which PyTorch knows channels-last.
+        line = vectors.flatten().view(count, 1, length, channels).permute(0, 3, 1, 2)
+        return rows(F.conv2d(line, matrix.permute(2, 1, 0)[..., None], bias))
+    return vectors @ matrix if offset is None else (vectors @ matrix).add_(offset)
+
+
 class Conv(nn.Conv2d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.kernel_size == (1, 1):
@@ -74,6 +92,26 @@ class Conv(nn.Conv2d):
         if self.padding_mode == "replicate":
             return F.conv2d(repeat_edges(input, int(self.padding[0])), weight, bias, self.stride, groups=self.groups)
         return super()._conv_forward(input, weight, bias)
+
+
+class NarrowConv(Conv):
+    """Its few outputs leave a CPU's bf16 vectors half empty, so there two neighbouring pixels count as one."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__(inputs, outputs, 3 * stride, stride, stride, padding_mode="replicate")
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        stride = self.stride[0]
+        if not input.is_cpu or input.dtype != torch.bfloat16 or input.shape[3] % (2 * stride) or bias is None:
+            return super()._conv_forward(input, weight, bias)
+        both = torch.cat((F.pad(weight, (0, stride)), F.pad(weight, (stride, 0))))
+        runs, kernel = (_regrouped(x, 2 * stride * self.in_channels) for x in (repeat_edges(input, stride), both))
+        return _regrouped(F.conv2d(runs, kernel, torch.cat((bias, bias)), (stride, 1)), self.out_channels)
+
+
+def _regrouped(x: Tensor, channels: int) -> Tensor:
+    """The same rows of numbers, cut into pixels of so many channels."""
+    return x.permute(0, 2, 3, 1).reshape(len(x), x.shape[2], -1, channels).permute(0, 3, 1, 2)
 
 
 def conv(
@@ -134,7 +172,7 @@ class PRelu(nn.PReLU):
     def forward(self, input: Tensor) -> Tensor:
         run = math.gcd(input.shape[2] * input.shape[3], 16)
         vectors = rows(input)
-        out = F.prelu(vectors.reshape(-1, run * self.num_parameters), self.weight.repeat(run))
+        out = F.prelu(vectors.reshape(-1, run * self.num_parameters), self.weight.expand(run, -1).flatten())
         return grid(out.view(vectors.shape), input)
 
 
@@ -146,8 +184,9 @@ class Residual(nn.Module):
         self.first = he_init(conv(channels, channels))
         self.last = he_init(conv(channels, channels, last_kernel), gain)
 
-    def forward(self, x: Tensor, dial: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
-        return self.last(F.leaky_relu(dial(self.first(x)), 0.1, inplace=True)).add_(x)
+    def forward(self, x: Tensor, dial: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        hidden = self.first(x)
+        return self.last(F.leaky_relu(dial(hidden) if dial else hidden, 0.1, inplace=True)).add_(x)
 
 
 class FixedBatchNorm(nn.BatchNorm2d):
@@ -155,54 +194,3 @@ class FixedBatchNorm(nn.BatchNorm2d):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
-
-
-def _merged(first: nn.Module, second: nn.Module) -> tuple[nn.Conv2d, Tensor, Tensor | None] | None:
-    """A convolution that does the work of two layers in a row, if there is one: its form, weight and bias."""
-    if not isinstance(first, Conv):
-        return None
-    if isinstance(second, FixedBatchNorm):
-        assert second.running_mean is not None and second.running_var is not None
-        gain = second.weight * (second.running_var + second.eps).rsqrt()
-        shift = -second.running_mean if first.bias is None else first.bias - second.running_mean
-        return first, first.weight * gain[:, None, None, None], torch.addcmul(second.bias, shift, gain)
-    # A 1x1 that widens is cheaper inside the next convolution. Zero padding would drop its bias at the border.
-    if isinstance(second, Conv) and first.kernel_size == (1, 1) and first.in_channels <= first.out_channels:
-        if second.groups > 1 or (first.bias is not None and second.padding_mode == "zeros"):
-            return None
-        bias: Tensor | None = second.bias
-        if first.bias is not None:
-            bias = F.linear(first.bias, second.weight.sum((2, 3)), bias)
-        return second, channels_last(torch.einsum("omhw,mi->oihw", second.weight, first.weight[..., 0, 0])), bias
-    return None
-
-
-class Chain(nn.Sequential):
-    """A sequence that runs two layers as one wherever it can, in training too."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        layers = list(self)
-        while layers:
-            layer = layers.pop(0)
-            if layers and (merged := _merged(layer, layers[0])):
-                input = merged[0]._conv_forward(input, *merged[1:])
-                del layers[0]
-            else:
-                input = layer(input)
-        return input
-
-
-@torch.no_grad()
-def fold(network: nn.Module) -> None:
-    """Rewrite a trained network in place into an equal, faster one, which can no longer be trained or saved."""
-    for module in list(network.eval().modules()):
-        if isinstance(module, UpConv):
-            module.folded = module.transposed_kernel()
-        if isinstance(module, Chain):
-            for i in reversed(range(len(module) - 1)):
-                if merged := _merged(module[i], module[i + 1]):
-                    layer, weight, bias = merged
-                    layer.weight, layer.bias = nn.Parameter(weight), None if bias is None else nn.Parameter(bias)
-                    layer.in_channels = weight.shape[1] * layer.groups
-                    module[i] = layer
-                    del module[i + 1]

@@ -8,7 +8,7 @@ from .checkpoint import Checkpoint
 from .config import Precision, check_choice
 from .errors import PuffNetError
 from .files import StrPath
-from .layers import fold
+from .folding import fold
 from .model import PuffNet
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}

@@ -6,13 +6,14 @@ There it shuns the windows that stand out in the painting, which hold its subjec
 """
 
 import math
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from .layers import conv, he_init, no_autocast, overlap_add, rows
+from .layers import conv, he_init, joined, no_autocast, overlap_add, product, rows
 from .matching import pick
 from .network import Bank
 from .resample import smooth
@@ -22,6 +23,7 @@ WINDOW, STEP = 6, 4  # in tokens
 WINDOWS = 400  # kept of a painting
 CHANCE = 8.0  # the deviation of the noise on the logits, without which a flat sky would repeat one window
 CODE = 16  # channels of that noise
+MIXED = 6  # keys that matter to one window
 SHUN = 80.0  # what an empty window of the photo takes off a logit, for each unit by which the key stands out
 
 
@@ -74,9 +76,26 @@ def window_bank(tokens: Tensor, weight: Tensor | None) -> Bank:
     return Bank(keys[:, None], values.flatten(2)[:, None])
 
 
+@lru_cache(16)
+@torch.inference_mode(False)
+def _codes(count: int, device: torch.device) -> Tensor:
+    """CODE x `count`: what spreads a window's noise over the keys."""
+    angles = torch.arange(1, CODE + 1, device=device)[:, None] ** 0.5 * torch.arange(count, device=device)
+    return F.normalize((angles * 2.4).sin() + 1e-3, dim=0) * CHANCE
+
+
+def _mixture(attention: Tensor, values: Tensor) -> Tensor:
+    """Their product. Nearly all of a row's weight is on a few keys, and a CPU is quicker to fetch only those."""
+    if len(attention) > 1 or attention.requires_grad or not attention.is_cpu:
+        return attention.to(values.dtype) @ values
+    weights, picks = attention[0].topk(min(MIXED, attention.shape[2]))
+    return F.embedding_bag(picks, values[0], per_sample_weights=weights.to(values.dtype), mode="sum")[None]
+
+
 class Marks(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, shun: bool) -> None:
         super().__init__()
+        self.shun = SHUN if shun else 0.0
         self.query, self.value = (conv(width, width, 1, bias=False) for _ in range(2))
         nn.init.dirac_(self.query.weight)
         nn.init.dirac_(self.value.weight)
@@ -94,16 +113,12 @@ class Marks(nn.Module):
         typical = scope.once("typical shape", lambda: length.detach().mean(1, keepdim=True) + 1e-4)
         scales = self.log_scales.float().exp()
         colour, shape = F.normalize(colour, dim=2, eps=1e-4) * scales[0], shape * (scales[1] / (length + typical / 2))
-        queries = torch.cat((colour, shape, -SHUN / (1 + (2 * length.detach() / typical).square())), dim=2)
-        logits = queries @ torch.cat([bank.keys[:, 0] for bank, _ in banks], dim=1).detach().float().mT
+        queries = torch.cat((colour, shape, -self.shun / (1 + (2 * length.detach() / typical).square())), dim=2)
+        logits = product(queries, joined([bank.keys[:, 0] for bank, _ in banks], 1).detach().float().mT)
 
-        noise = scope.noise("marks", CODE, tokens)[..., ::STEP, ::STEP].flatten(2).mT.float()
-        angles = torch.arange(1, CODE + 1, device=noise.device)[:, None] ** 0.5 * torch.arange(
-            logits.shape[2], device=noise.device
-        )
-        codes = F.normalize((angles * 2.4).sin() + 1e-3, dim=0) * CHANCE
+        noise = rows(scope.noise("marks", CODE, tokens)[..., ::STEP, ::STEP]) @ _codes(logits.shape[2], logits.device)
         shares = torch.cat([logits.new_full(b.keys.shape[2:3], CHANCE / 2 * math.log(w)) for b, w in banks])
-        logits = logits + noise @ codes + shares
+        logits = logits + noise + shares
         # The floor keeps denormal numbers, which are slow, out of the product with the values.
         return F.normalize((logits - logits.detach().amax(2, keepdim=True)).clamp(min=-20).exp(), dim=2)
 
@@ -120,8 +135,8 @@ class Marks(nn.Module):
             # A choice this sharp would send the earlier layers more noise than guidance.
             attention = self._attention(tokens.detach().to(self.query.weight.dtype), banks, scope)
         values = [bank.values[:, 0] for bank, _ in banks]
-        parts = attention.to(values[0].dtype).split([part.shape[1] for part in values], dim=2)
-        first, *rest = (part @ value for part, value in zip(parts, values, strict=True))
+        parts = attention.split([part.shape[1] for part in values], dim=2)
+        first, *rest = map(_mixture, parts, values)
         windows = rearrange(
             sum(rest, first), "b (h w) (i j c) -> b h i w j c", h=math.ceil(height / STEP), i=WINDOW, j=WINDOW
         )

@@ -9,10 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layers import grid, no_autocast, pointwise, rows
+from .layers import grid, no_autocast, product, rows
 
 SAMPLES = 2048
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+def weighted_sum(values: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
+    first, *rest = (x if weight == 1 else x * weight for x, weight in zip(values, weights, strict=True) if weight)
+    return sum(rest, first)
 
 
 @dataclass(frozen=True)
@@ -22,13 +27,8 @@ class Moments:
 
     @staticmethod
     def mix(parts: "Sequence[Moments]", weights: Sequence[float]) -> "Moments":
-        if tuple(weights) == (1,):
-            return parts[0]
-
-        def total(values: list[Tensor]) -> Tensor:
-            return torch.stack([value * weight for value, weight in zip(values, weights, strict=True)]).sum(0)
-
-        return Moments(total([part.mean for part in parts]), total([part.root for part in parts]))
+        means, roots = [part.mean for part in parts], [part.root for part in parts]
+        return Moments(weighted_sum(means, weights), weighted_sum(roots, weights))
 
 
 def _places(count: int, device: torch.device) -> Tensor:
@@ -85,15 +85,20 @@ class Measured(Moments):
 
 def moments(x: Tensor, shrink: float, weight: Tensor | None = None) -> Measured:
     """`shrink` adds that share of the mean variance to every direction."""
-    with no_autocast(x):
-        samples = sample(x, SAMPLES, weight).float()
+    return moments_of(sample(x, SAMPLES, weight), shrink)
+
+
+def moments_of(samples: Tensor, shrink: float) -> Measured:
+    """The same for B x N x C vectors."""
+    with no_autocast(samples):
+        samples = samples.float()
         _, count, width = samples.shape
         mean = samples.mean(1, keepdim=True)
         centred = samples - mean
         covariance = centred.mT.bmm(centred).div_(count)
         variances = covariance.diagonal(dim1=1, dim2=2)
         variances.add_(variances.mean(1, keepdim=True).add_(1e-5 / shrink), alpha=shrink)
-        if covariance.requires_grad or not x.is_cpu:  # eigenvectors have no steady gradient, and are slow on a GPU
+        if covariance.requires_grad or not mean.is_cpu:  # eigenvectors have no steady gradient, and are slow on a GPU
             return Measured(mean, *_newton_schulz(covariance, shrink / width / (1 + shrink)))
         values, vectors = torch.linalg.eigh(covariance)
         spreads, axes = values.sqrt_()[:, None], vectors.mT
@@ -105,17 +110,18 @@ class Affine:
     matrix: Tensor  # B x C x C
     offset: Tensor  # B x 1 x C
 
+    def then(self, other: "Affine") -> "Affine":
+        return Affine(self.matrix @ other.matrix, torch.baddbmm(other.offset, self.offset, other.matrix))
+
     def __call__(self, x: Tensor) -> Tensor:
         matrix, offset = self.matrix.to(x.dtype), self.offset.to(x.dtype)
-        if len(matrix) > 1 or matrix.requires_grad:
-            return grid(rows(x).bmm(matrix).add_(offset), x)
-        count, channels, height, width = x.shape
-        if channels > 3:
-            return pointwise(x, matrix.permute(2, 1, 0)[..., None], offset.flatten())
-        run = math.gcd(width, 8)  # three channels are too few to be quick, so a run of pixels counts as one
-        kernel = torch.block_diag(*[matrix[0].T] * run)[..., None, None]
-        runs = rows(x).reshape(count, height, -1, run * channels).permute(0, 3, 1, 2)
-        return grid(rows(pointwise(runs, kernel, offset.flatten().repeat(run))).reshape(count, -1, channels), x)
+        count, channels, _, width = x.shape
+        if channels > 3 or len(matrix) > 1 or matrix.requires_grad:
+            return grid(product(rows(x), matrix, offset), x)
+        run = math.gcd(width, 16)  # three channels are too few to be quick, so a run of pixels counts as one
+        blocks = torch.diag_embed(matrix[..., None].expand(1, 3, 3, run), dim1=1, dim2=3).reshape(1, run * 3, -1)
+        out = product(rows(x).reshape(count, -1, run * 3), blocks, offset.expand(1, run, 3).reshape(1, 1, -1))
+        return grid(out.reshape(count, -1, 3), x)
 
 
 def transport(source: Measured, target: Moments, amount: float = 1.0) -> Affine:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from .config import Config
-from .layers import channels_last
-from .matching import Moments
+from .layers import joined
+from .matching import Moments, weighted_sum
 from .scope import Scope
 
 
@@ -27,6 +27,13 @@ class Bank:
 
     keys: Tensor
     values: Tensor
+
+
+def pooled(banks: list[tuple[Bank, float]]) -> tuple[Bank, Tensor]:
+    """Weighted banks as one, and each key's share of the weight."""
+    keys, values = joined([bank.keys for bank, _ in banks], 2), joined([bank.values for bank, _ in banks], 2)
+    shares = [torch.full(b.keys.shape[2:3], w / b.keys.shape[2], device=keys.device) for b, w in banks]
+    return Bank(keys, values), joined(shares, 0)
 
 
 @dataclass(frozen=True)
@@ -51,8 +58,7 @@ class Blend:
         return Moments.mix([part.moments[name] for part in self.parts], self.weights)
 
     def trait(self, name: str) -> Tensor:
-        pairs = zip(self.parts, self.weights, strict=True)
-        return torch.stack([part.traits[name] * weight for part, weight in pairs]).sum(0)
+        return weighted_sum([part.traits[name] for part in self.parts], self.weights)
 
 
 class Network(nn.Module, ABC):
@@ -70,7 +76,10 @@ class Network(nn.Module, ABC):
     def take(self, image: Tensor) -> Tensor:
         """`image` on the network's device, in its precision and layout."""
         weights = next(self.embedding.parameters())
-        return channels_last(image.to(weights.dtype).to(weights.device))
+        image = image.to(weights.dtype).to(weights.device)
+        if image.is_contiguous(memory_format=torch.channels_last):
+            return image
+        return torch.stack(image.unbind(1), 3).permute(0, 3, 1, 2)  # twice as fast as `contiguous`
 
     @property
     def where(self) -> torch.device:  # not `device`, which ComfyUI assigns

@@ -15,12 +15,14 @@ def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def stretch(x: Tensor, factor: int) -> Tensor:
-    """Bilinear enlargement of a few channels. Taking each row as the channels of one pixel vectorises it."""
-    b, c, h, w = x.shape
-    wide = F.interpolate(x.float(), (h, w * factor), mode="bilinear")
-    column = wide.permute(0, 2, 3, 1).reshape(b, h, 1, -1).permute(0, 3, 1, 2)
-    tall = F.interpolate(column, (h * factor, 1), mode="bilinear").to(x.dtype)
-    return tall.permute(0, 2, 3, 1).reshape(b, h * factor, w * factor, c).permute(0, 3, 1, 2)
+    """Bilinear enlargement of a few channels. Taking each line as the channels of one pixel vectorises it."""
+    x = x.permute(0, 2, 3, 1)
+    for _ in range(2):  # across, then down
+        count, length, lines, channels = x.shape
+        x = x.transpose(1, 2).reshape(count, lines, 1, -1).permute(0, 3, 1, 2)
+        x = F.interpolate(x, (lines * factor, 1), mode="bilinear")
+        x = x.permute(0, 2, 3, 1).reshape(count, -1, length, channels)
+    return x.permute(0, 3, 1, 2)
 
 
 def scaled(size: tuple[int, ...], scale: float) -> tuple[int, int]:

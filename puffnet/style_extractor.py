@@ -8,7 +8,8 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from .content_extractor import head, stem
-from .layers import Chain, channels_last, conv, grid, he_init, no_autocast, pointwise, rows
+from .folding import Chain
+from .layers import channels_last, conv, grid, he_init, no_autocast, pointwise, rows
 from .resample import stretch
 from .scope import PATCH, Scope
 from .winograd import WideConv

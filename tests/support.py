@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,6 +13,8 @@ from safetensors.torch import load_file, save_file
 
 import puffnet
 from puffnet.bundled import EXAMPLES
+from puffnet.checkpoint import Checkpoint
+from puffnet.loading import prepare
 from puffnet.resample import resize, scaled
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -20,6 +23,12 @@ ROOT = Path(__file__).resolve().parents[1]
 def example(name, long_side=None):
     image = puffnet.read_image(EXAMPLES / f"{name}.jpg")
     return image if long_side is None else resize(image, scaled(image.shape, long_side / max(image.shape)))
+
+
+def variant(**changes):
+    """The bundled weights under another config."""
+    checkpoint = Checkpoint.read("fast")
+    return prepare(replace(checkpoint, config=replace(checkpoint.config, **changes)), torch.device("cpu"), "fp32")
 
 
 def psnr(a, b):
@@ -53,10 +62,11 @@ def python(*arguments, **options):
 
 
 def as_format(version, source, target):
-    """A checkpoint or a training state as an earlier release wrote it."""
+    """A checkpoint or a training state, which has two couplings, as an earlier release wrote it."""
     with safe_open(source, "pt") as file:
         metadata = file.metadata() | {"format_version": str(version)}
-    metadata["config"] = json.dumps({k: v for k, v in json.loads(metadata["config"]).items() if k != "tones"})
+    newer = {"couplings", "inks", "shun"} | ({"tones"} if version < 3 else set())
+    metadata["config"] = json.dumps({k: v for k, v in json.loads(metadata["config"]).items() if k not in newer})
     later = ("manner", "focus") if version == 1 else ()
     tensors = {k: v.clone() for k, v in load_file(source).items() if not any(part in k for part in later)}
     if version == 1 and "vgg_scale" in tensors:

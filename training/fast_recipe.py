@@ -70,15 +70,16 @@ class FastRecipe(PaintingRecipe):
         fine, middle, tokens = levels = network.embedding(images, Scope())
         mirrored = []
 
-        def steer(level: str, x: Tensor) -> Tensor:
+        def steer(x: Tensor, truth: Tensor) -> Tensor:
             """Half of the time, some of the embedding's features stand in, so that both speak one language."""
-            truth = (fine if level == "fine" else middle).to(x.dtype)
+            truth = truth.to(x.dtype)
             mirrored.append(F.mse_loss(x, truth) / truth.float().var((0, 2, 3)).mean())
             return x.lerp(truth, (torch.rand(len(x), 1, 1, 1, device=x.device) * 2 - 1.1).clamp(min=0).to(x.dtype))
 
-        error = (
-            network.decoder(tokens + torch.randn_like(tokens) * (0.08 * tokens.detach().std()), steer, Scope()) - images
-        )
+        decoder, scope = network.decoder, Scope()
+        x = decoder.to_middle(tokens + torch.randn_like(tokens) * (0.08 * tokens.detach().std()), scope)
+        x = decoder.to_fine(steer(x, middle), scope)
+        error = decoder.to_pixels(steer(x, fine), scope) - images
         predicted = (F.leaky_relu(head(x) + 0.38, 0.05) + 0.32 for head, x in zip(self.heads, levels, strict=True))
         losses = {
             "features": mse(list(predicted), taps).mean(),

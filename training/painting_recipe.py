@@ -126,7 +126,7 @@ class PaintingRecipe(Recipe):
         """`fast`'s decoder must still rebuild a painting from its tokens, or it would swap their marks for its own."""
         network: Any = self.network
         pieces = channels_last(pieces)
-        rebuilt = network.decoder(network.embedding(pieces, Scope())[2], lambda _, x: x, Scope())
+        rebuilt = network.decoder(network.embedding(pieces, Scope())[2], Scope())
         return F.l1_loss(rebuilt.float(), pieces)
 
     def observe(self, losses: dict[str, float]) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..puffnet.layers import Chain, channels_last, he_init
+from ..puffnet.folding import Chain
+from ..puffnet.layers import channels_last, he_init
 from ..puffnet.network import Bank, Blend, ContentFeatures, StyleFeatures
 from ..puffnet.scope import Scope
 from .data import Cut

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from puffnet import PuffNetError
 from puffnet.bundled import EXAMPLES, bundled_weights
 from puffnet.checkpoint import Checkpoint
 from puffnet.scope import Scope
-from support import as_format, psnr
+from support import as_format, psnr, variant
 
 FAST = bundled_weights()["fast"]
 STYLE = EXAMPLES / "blend.safetensors"
@@ -50,7 +51,7 @@ def test_the_paper_preset_has_the_papers_sizes(paper_file):
         (lambda path: path.write_text("<html>"), "not a safetensors file"),
         (lambda path: save_file({"x": torch.zeros(1)}, path), "not a Puff-Net checkpoint"),
         (lambda path: path.write_bytes(STYLE.read_bytes()), "it is a style"),
-        (lambda path: edited(FAST, path, format_version="4"), "newer Puff-Net"),
+        (lambda path: edited(FAST, path, format_version="5"), "newer Puff-Net"),
         (lambda path: edited(FAST, path, config={"preset": "fast", "width": 2**40, "layers": 1}), "width"),
         (lambda path: edited(FAST, path, config={"preset": "fast", "width": 96, "layers": 10**9}), "layers"),
         (lambda path: edited(FAST, path, config={"preset": "paper", "width": 2048, "layers": 24}), "does not fit"),
@@ -65,9 +66,19 @@ def test_a_bad_checkpoint_gets_a_one_line_reason(make, cause, tmp_path):
     assert "\n" not in str(caught.value)
 
 
-def test_a_checkpoint_of_format_1_paints_as_if_the_later_layers_were_not_there(photo, starry, tmp_path):
-    as_format(1, FAST, tmp_path / "old.safetensors")
-    old, new = Checkpoint.read(tmp_path / "old.safetensors"), Checkpoint.read(FAST)
+@pytest.fixture(scope="module")
+def two_couplings(tmp_path_factory):
+    """The bundled weights with a second coupling that does nothing."""
+    path, checkpoint = tmp_path_factory.mktemp("older") / "two.safetensors", Checkpoint.read(FAST)
+    second = {k.replace("couplings.0", "couplings.1"): v * 0 for k, v in checkpoint.weights.items() if "couplings" in k}
+    torch.nn.init.dirac_(second["content_extractor.couplings.1.mix.weight"])
+    Checkpoint(replace(checkpoint.config, couplings=2), checkpoint.weights | second, checkpoint.training).write(path)
+    return path
+
+
+def test_a_checkpoint_of_format_1_paints_as_if_the_later_layers_were_not_there(two_couplings, photo, starry, tmp_path):
+    as_format(1, two_couplings, tmp_path / "old.safetensors")
+    old, new = Checkpoint.read(tmp_path / "old.safetensors"), Checkpoint.read(two_couplings)
     assert old.training == new.training
     assert all(torch.equal(old.weights[name], new.weights[name]) for name in load_file(tmp_path / "old.safetensors"))
     network = old.network()
@@ -77,14 +88,15 @@ def test_a_checkpoint_of_format_1_paints_as_if_the_later_layers_were_not_there(p
     assert puffnet.load(tmp_path / "old.safetensors").stylize(photo, starry).isfinite().all()
 
 
-def test_a_checkpoint_of_format_2_keeps_its_look_when_saved_again(fast, photo, starry, tmp_path):
-    as_format(2, FAST, tmp_path / "old.safetensors")
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_older_checkpoint_keeps_its_look_when_saved_again(version, two_couplings, fast, photo, starry, tmp_path):
+    as_format(version, two_couplings, tmp_path / "old.safetensors")
     old = Checkpoint.read(tmp_path / "old.safetensors")
-    assert not old.config.tones
-    assert all(torch.equal(old.weights[name], weight) for name, weight in load_file(FAST).items())
+    assert all(torch.equal(old.weights[name], weight) for name, weight in load_file(two_couplings).items())
     old.write(tmp_path / "again.safetensors")
     pictures = [puffnet.load(path, "cpu", "fp32").stylize(photo, starry) for path in tmp_path.iterdir()]
     assert torch.equal(*pictures) and psnr(pictures[0], fast.stylize(photo, starry)) < 45
+    assert psnr(pictures[0], variant(tones=version == 3, inks=False, shun=False).stylize(photo, starry)) > 60
 
 
 def test_asking_for_paper_says_how_to_get_it():

@@ -10,8 +10,12 @@ from hypothesis import strategies as st
 
 from puffnet.checkpoint import Checkpoint
 from puffnet.content_extractor import Coupling, _bottleneck, _small_branch, stem
+from puffnet.decoder import _between
 from puffnet.ete import Cape, attend
-from puffnet.layers import PRelu, UpConv, fold, overlap_add, repeat_edges
+from puffnet.folding import fold
+from puffnet.layers import NarrowConv, PRelu, UpConv, channels_last, overlap_add, product, repeat_edges
+from puffnet.manner import Dial
+from puffnet.marks import _mixture
 from puffnet.matching import Affine, moments, sample, transport
 from puffnet.resample import enlarge_window, resize, shuffle, stretch, unshuffle
 from puffnet.scope import Scope
@@ -67,10 +71,39 @@ def test_prelu_in_runs_is_prelu(height, width):
     assert torch.equal(layer.apply(lambda m: m.weight.uniform_())(x), F.prelu(x, layer.weight))
 
 
+@given(sides, sides, st.sampled_from([1, 2]))
+def test_a_convolution_in_pairs_is_the_convolution(height, width, stride):
+    layer, x = NarrowConv(3, 24, stride).bfloat16(), torch.randn(2, 3, height * stride, width * stride).bfloat16()
+    plain = F.conv2d(
+        F.pad(x.float(), (stride,) * 4, mode="replicate"), layer.weight.float(), layer.bias.float(), stride
+    )
+    torch.testing.assert_close(layer(channels_last(x)).float(), plain, atol=0.02, rtol=0)
+
+
+@given(sides, sides)
+def test_a_layer_takes_in_the_map_before_it_and_the_dial_after(height, width):
+    layer, x = NarrowConv(24, 24), torch.randn(1, 24, height, width)
+    before, after = Affine(torch.randn(1, 24, 24), torch.randn(1, 1, 24)), Dial(*torch.randn(2, 1, 1, 24))
+    torch.testing.assert_close(_between(layer, before, after)(x), after(layer(before(x))), atol=1e-3, rtol=0)
+
+
+@given(st.integers(1, 2), st.sampled_from([1, 30, 9000]), st.sampled_from([1, 3, 48]))
+def test_a_product_is_a_matrix_product(count, length, outputs):
+    vectors, matrix, offset = (torch.randn(count, *shape) for shape in ((length, 48), (48, outputs), (1, outputs)))
+    torch.testing.assert_close(product(vectors, matrix, offset), vectors @ matrix + offset, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("keys", [1, 5, 400])
+def test_a_mixture_of_the_few_heaviest_marks_is_nearly_that_of_all(keys):
+    attention, values = (torch.randn(1, 300, keys) * 8).softmax(2), torch.randn(1, keys, 64)
+    assert (_mixture(attention, values) - attention @ values).std() < 0.02
+
+
+@pytest.mark.parametrize(("heads", "dtype"), [(4, torch.bfloat16), (1, torch.float32)])
 @pytest.mark.parametrize("biased", [False, True])
-def test_attention_in_pieces_is_attention(biased):
-    queries, keys, values = (torch.randn(1, 4, count, 8).bfloat16() for count in (1100, 1000, 1000))
-    bias = torch.randn(1, 1, 1, 1000).bfloat16() if biased else torch.zeros(1)
+def test_attention_in_pieces_is_attention(biased, heads, dtype):
+    queries, keys, values = (torch.randn(1, heads, count, 8).to(dtype) for count in (4400 // heads, 1000, 1000))
+    bias = torch.randn(1, 1, 1, 1000).to(dtype) if biased else torch.zeros(1)
     plain = (queries.float() @ keys.float().mT + bias).softmax(3) @ values.float()
     assert (attend(queries, keys, values, bias if biased else None) - plain).std() < 0.02 * plain.std()
 

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import puffnet
 from puffnet.checkpoint import Checkpoint
-from puffnet_pack.puffnet.config import PRESETS
+from puffnet_pack.puffnet.config import PRESETS, Config
 from puffnet_pack.training import loop
 from puffnet_pack.training.arguments import train
 from puffnet_pack.training.data import Pictures
@@ -109,15 +108,15 @@ def test_a_run_is_never_overwritten_or_changed_under_way(flags, unbroken, capsys
 
 def test_a_run_of_an_earlier_format_goes_on(flags, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setitem(PRESETS, "fast", replace(PRESETS["fast"], tones=False))
+        patch.setitem(PRESETS, "fast", Config("fast", width=96, layers=1))
         at_step(patch, 9, lambda _: signal.raise_signal(signal.SIGINT))
         assert train([*flags, "--out", str(tmp_path / "new"), "--steps", "14"]) == 130
-    for version in "12":
+    for version in "123":
         shutil.copytree(tmp_path / "new", tmp_path / version)
         as_format(int(version), tmp_path / "new" / "state.safetensors", tmp_path / version / "state.safetensors")
-    for name in ("new", *"12"):
+    for name in ("new", *"123"):
         assert train(["--out", str(tmp_path / name), "--resume"]) == 0
-    assert all(steps_of(tmp_path / old) == 14 and same_state(tmp_path / old, tmp_path / "new") for old in "12")
+    assert all(steps_of(tmp_path / old) == 14 and same_state(tmp_path / old, tmp_path / "new") for old in "123")
 
 
 def test_refining_goes_on_from_the_bundled_weights(flags, tmp_path, capsys):
