@@ -21,7 +21,8 @@ def _check_values(x: Tensor, name: str) -> None:
     if x.numel() == 0:
         raise PuffNetError(f"The {name} is empty: its shape is {tuple(x.shape)}.")
     check_size(*x.shape[-2:])
-    low, high = float(x.detach().amin()), float(x.detach().amax())
+    in_memory_order = x.detach().permute(sorted(range(x.ndim), key=x.stride, reverse=True))  # or it would be copied
+    low, high = map(float, in_memory_order.aminmax())
     if not math.isfinite(high - low):
         raise PuffNetError(f"The {name} has NaN or infinite pixels.")
     if max(-low, high) > OVERSHOOT:
