@@ -96,8 +96,9 @@ class PaintingRecipe(Recipe):
         content = network.extract_content(channels_last(photos.images[chosen]), scope)
         fused, corners = network.fuse(content, style, scope), [photos.corners[i] for i in chosen]
         image = network.decode(fused, style, scope)
-        overshoot = image - image.detach().clamp(0, 1)
-        seen = _windows(image - overshoot.detach(), corners)
+        # No gradient passes the clamp. One that did would push clipped pixels ever further out, to no effect.
+        clamped = image.clamp(0, 1)
+        seen = _windows(clamped, corners)
         taps = self.vgg(seen)
         ours = statistics(taps, covariances=True)
         style_losses = robust_style_loss(ours, looks)
@@ -106,10 +107,10 @@ class PaintingRecipe(Recipe):
             "content": mse(layout(taps), [level[chosen] for level in photos.layouts]).mean(),
             "style": style_losses.mean(),
             "covariance": covariance_loss(ours, looks).mean(),
-            "overshoot": overshoot.abs().mean(),
+            "overshoot": F.l1_loss(image, clamped.detach()),
         }
         total = self.content_weight * losses["content"] + 2 * weighted
-        total = total + 5 * (losses["covariance"] + losses["overshoot"])
+        total = total + 5 * losses["covariance"] + 2 * losses["overshoot"]
         if flaws:
             losses["halo"] = halo_loss(seen, taps[1], photos.empty[chosen]).mean()
             losses["checkerboard"] = checkerboard_loss(seen).mean()
