@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from puffnet_pack.puffnet.checkpoint import Checkpoint, build
+from puffnet_pack.puffnet.network import Blend
 from puffnet_pack.puffnet.scope import Scope
 from puffnet_pack.training.arguments import evaluate
 from puffnet_pack.training.assemble import new_trainer
@@ -44,6 +45,17 @@ def painting_loss(run):
     torch.manual_seed(0)
     losses = recipe(phase, recipe.prepare(phase, block.photos, block.paintings), torch.arange(4), torch.arange(4), 0)
     return float(losses["content"] + 2 * losses["style"] + 5 * losses["covariance"])
+
+
+def test_pixels_past_white_are_only_drawn_back(monkeypatch):
+    recipe, scope = trainer("fast", refine=True).recipe, Scope()
+    photo, painting = example("astronaut", 72), example("klimt", 256)[..., :64, :64]
+    image = (photo * 2).requires_grad_()
+    monkeypatch.setattr(recipe.network, "decode", lambda *_: image)
+    style = Blend((recipe.network.extract_style(painting, scope),))
+    recipe.paint(recipe.photos(photo), torch.tensor([0]), style, recipe.looks(painting))["total"].backward()
+    clipped = image.grad[image > 1]
+    assert clipped.min() == clipped.max() > 0 and image.grad[image < 1].min() < 0
 
 
 def test_fast_learns_to_rebuild_and_then_to_paint():
