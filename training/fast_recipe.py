@@ -24,7 +24,7 @@ REFINING = ("refine", "finish")  # the phases in which every part learns
 
 class FastRecipe(PaintingRecipe):
     name = "fast"
-    default_steps = 24000
+    default_steps = 29000
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__(network, vgg, options)
