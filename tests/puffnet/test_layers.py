@@ -1,5 +1,6 @@
 """Each fast form of a layer against the plain one."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -42,6 +43,8 @@ def test_up_conv_is_nearest_then_a_reflect_padded_convolution(height, width):
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 def test_a_folded_network_equals_the_trained_one(preset, paper_file, photo, starry):
     checkpoint = Checkpoint.read("fast" if preset == "fast" else paper_file)
+    # Without the table of colours, in which rounding can move a pixel to the next cell.
+    checkpoint = replace(checkpoint, config=replace(checkpoint.config, tones=False))
     plain, folded = checkpoint.network().eval(), checkpoint.network()
     fold(folded)
     assert not any(isinstance(m, torch.nn.BatchNorm2d) and m.num_features > 3 for m in folded.modules())
