@@ -11,7 +11,7 @@ from .layers import grid, rows
 from .matching import Affine
 from .network import Bank
 
-LEVELS = 257  # of brightness
+LEVELS = 385  # of brightness. Fewer would show as steps in a smooth sky
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def product(vectors: Tensor, matrix: Tensor, offset: Tensor | None = None) -> Tensor:
-    """B x N x C times B x C x D, plus B x 1 x D. Some CPUs do it twice as fast as a convolution."""
+    """B x N x C times B x C x D, plus B x 1 x D. On some CPUs a convolution does it in half the time."""
     if len(matrix) == 1 and matrix.is_cpu and not matrix.requires_grad:
         bias = None if offset is None else offset.flatten()
         count, length, channels = vectors.shape

@@ -42,6 +42,7 @@ def test_a_picture_keeps_its_own_tones_and_any_at_no_amount(count, height, width
     image = noise(count, 3, height, width, seed=seed)
     assert torch.equal(graded(image, image), image)
     assert torch.equal(graded(image, image**3, 0, [(bank(image**3), 1)]), image)
+    assert torch.allclose(graded(image, image**3)[-1:], graded(image[-1:], image[-1:] ** 3), atol=5e-3)
     whole, last = (graded(x, x**3, 1, [(bank(x**3), 1)]) for x in (image, image[-1:]))
     assert (whole[-1:] - last).abs().mean() < 1e-3
 
@@ -51,7 +52,11 @@ def test_a_ramp_takes_a_prints_paper_and_ink_without_bands():
     line = graded(RAMP, print_)[0, :, 0]
     assert torch.allclose(line[:, 40], BLUE.flatten(), atol=0.08)
     assert torch.allclose(line[:, -40], CREAM.flatten(), atol=0.08)
-    assert line.diff().abs().max() < 5 / 255
+    assert line.diff().abs().max() < 4 / 255
+
+
+def test_masked_out_pixels_give_no_tones():
+    assert tones(sample(RAMP, SAMPLES, (RAMP[:, :1] > 0.5).float())).min() > 0.49
 
 
 def test_a_tint_that_the_painting_lacks_gives_way_to_an_ink_and_keeps_its_brightness():
