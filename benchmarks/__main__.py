@@ -6,6 +6,7 @@ from .measure import Size
 SUITES = {
     "peer": library.peer,
     "stages": library.stages,
+    "frames": library.frames,
     "first": library.first,
     "controls": library.controls,
     "flicker": library.flicker,
@@ -33,7 +34,7 @@ add(
     metavar="MODULE:NAME",
     help="peer and flicker: a callable from content and style (BCHW, 0..1) to a picture",
 )
-add("--batch", type=int, default=1, help="peer: pictures in each call")
+add("--batch", type=int, default=1, help="peer and frames: pictures in each call")
 add("--url", default="http://127.0.0.1:8188", help="nodes: a running ComfyUI")
 add("--flags", default="", help="cli and trainer: more of their own flags, as --flags='--stroke-size 2'")
 args = parser.parse_args()

@@ -1,6 +1,7 @@
 """The Efficient Transformer Encoder: queries from the content, keys and values from the style (equations 1 to 3)."""
 
 import math
+from functools import partial
 from typing import cast
 
 import torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
+from .graphs import remembered
 from .layers import Residual, conv, grid, joined, no_autocast, product, rows
 from .manner import Dial
 from .matching import sample
@@ -21,11 +23,12 @@ DROPOUT = 0.1
 LOGITS = 2**22  # held at a time, to stay in a CPU's cache
 
 
-def _pooling(length: int, like: Tensor) -> Tensor:
+@remembered(16)
+def _pooling(length: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     """Adaptive average pooling to CAPE_GRID as a matrix, since MPS pools only to sizes that divide."""
     cells, places = torch.arange(CAPE_GRID)[:, None], torch.arange(length)
     inside = (places >= cells * length // CAPE_GRID) & (places * CAPE_GRID < (cells + 1) * length)
-    return (inside / inside.sum(1, keepdim=True)).to(like)
+    return (inside / inside.sum(1, keepdim=True)).to(device, dtype)
 
 
 class Cape(nn.Module):
@@ -37,7 +40,7 @@ class Cape(nn.Module):
 
     def forward(self, tokens: Tensor, scope: Scope) -> Tensor:
         def coarse() -> Tensor:
-            down, across = (_pooling(length, tokens) for length in tokens.shape[2:])
+            down, across = (_pooling(length, tokens.device, tokens.dtype) for length in tokens.shape[2:])
             return self.project(torch.einsum("bchw,ih,jw->bcij", tokens, down, across))
 
         window, size = scope.tokens_place(tokens)
@@ -47,8 +50,9 @@ class Cape(nn.Module):
 def sinusoids(tokens: Tensor, scope: Scope) -> Tensor:
     """The usual positional encoding of a sequence, here the tokens row by row."""
     window, (_, width) = scope.tokens_place(tokens)
-    places = torch.arange(window.top, window.bottom)[:, None] * width + torch.arange(window.left, window.right)
-    angles = places[..., None] * 10000 ** -(torch.arange(0, tokens.shape[1], 2) / tokens.shape[1])
+    steps = partial(torch.arange, device=tokens.device)
+    places = steps(window.top, window.bottom)[:, None] * width + steps(window.left, window.right)
+    angles = places[..., None] * (steps(0, tokens.shape[1], 2) * (-math.log(10000) / tokens.shape[1])).exp()
     return rearrange([angles.sin(), angles.cos()], "kind h w c -> 1 (c kind) h w").to(tokens)
 
 

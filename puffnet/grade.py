@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from . import inks, tones
+from .graphs import constant
 from .layers import grid, rows
 from .matching import Affine
 from .network import Bank
@@ -48,7 +49,7 @@ def grade(first: Affine, colours: Tensor, target: Tensor, banks: list[tuple[Bank
     """
     colours = torch.baddbmm(first.offset, colours, first.matrix)
     curve = tones.curve(tones.tones(colours), target, amount)
-    axes = colours.new_tensor(inks.TINTS)
+    axes = constant(inks.TINTS, colours.device)
     variance, mean = torch.var_mean(colours.detach() @ axes, dim=1, keepdim=True, correction=0)
     spread = variance.add_((0.075 * curve.spread.detach()).square()).sqrt_()  # so that a grey drawing has some
 

@@ -103,8 +103,12 @@ def open_image(path: StrPath, at_least: int | None = None) -> Image.Image:
         return to_srgb(image)
 
 
+def to_levels(image: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2)
+
+
 def to_tensor(image: Image.Image) -> Tensor:
-    return torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2).float().div_(255)
+    return to_levels(image).float().div_(255)
 
 
 def to_pil(image: Tensor) -> Image.Image:

@@ -6,6 +6,7 @@ Without them the picture has every colour that the covariance allows, such as gr
 import torch
 from torch import Tensor
 
+from .graphs import constant
 from .layers import product
 from .network import Bank, pooled
 from .tones import Curve
@@ -33,7 +34,7 @@ def nearest_tints(banks: list[tuple[Bank, float]], curve: Curve, mean: Tensor, s
     """
     bank, shares = pooled(banks)
     inks = bank.values[:, 0].float()
-    tints = inks @ inks.new_tensor(TINTS)
+    tints = inks @ constant(TINTS, inks.device)
     cells = torch.linspace(-REACH, REACH, CELLS, device=inks.device)[:, None]
     red, purple = (_nearness(cells, axis) for axis in ((tints - mean) / spread).split(1, dim=2))
     curved = curve.knots + curve.shifts.sum(2, keepdim=True) / curve.spread

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
+from .padding import padded
 from .resample import shuffle
 
 Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
@@ -53,18 +54,6 @@ def overlap_add(windows: Tensor) -> Tensor:
     return total.view(b, 4 * h + 4, 4 * w + 4, c).permute(0, 3, 1, 2)[..., :-2, :-2]
 
 
-def repeat_edges(x: Tensor, margin: int) -> Tensor:
-    """Pad by repeating. PyTorch copies pixel by pixel, which for a few channels is slower than row by row."""
-    count, channels, height, width = x.shape
-    if channels > 24 or x.numel() < SMALL / 2 or x.requires_grad or not x.is_cpu:
-        return F.pad(x, (margin,) * 4, mode="replicate")
-    out = x.new_empty(count, height + 2 * margin, width + 2 * margin, channels).permute(0, 3, 1, 2)
-    band = out[:, :, margin:-margin]
-    band[..., margin:-margin], band[..., :margin], band[..., -margin:] = x, x[..., :1], x[..., -1:]
-    out[:, :, :margin], out[:, :, -margin:] = band[:, :, :1], band[:, :, -1:]
-    return out
-
-
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A 1x1 convolution. On a small map, a matrix product is over before a convolution has been set up."""
     if x.numel() > SMALL / 4:
@@ -89,8 +78,9 @@ class Conv(nn.Conv2d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.kernel_size == (1, 1):
             return pointwise(input, weight, bias)
-        if self.padding_mode == "replicate":
-            return F.conv2d(repeat_edges(input, int(self.padding[0])), weight, bias, self.stride, groups=self.groups)
+        if self.padding_mode != "zeros":
+            input = padded(input, int(self.padding[0]), self.padding_mode)
+            return F.conv2d(input, weight, bias, self.stride, groups=self.groups)
         return super()._conv_forward(input, weight, bias)
 
 
@@ -105,7 +95,7 @@ class NarrowConv(Conv):
         if not input.is_cpu or input.dtype != torch.bfloat16 or input.shape[3] % (2 * stride) or bias is None:
             return super()._conv_forward(input, weight, bias)
         both = torch.cat((F.pad(weight, (0, stride)), F.pad(weight, (stride, 0))))
-        runs, kernel = (_regrouped(x, 2 * stride * self.in_channels) for x in (repeat_edges(input, stride), both))
+        runs, kernel = (_regrouped(x, 2 * stride * self.in_channels) for x in (padded(input, stride), both))
         return _regrouped(F.conv2d(runs, kernel, torch.cat((bias, bias)), (stride, 1)), self.out_channels)
 
 
@@ -141,8 +131,8 @@ def he_init(layer: Layer, gain: float = 1.0) -> Layer:
 class UpConv(nn.Conv2d):
     """Nearest 2x, then a reflect-padded 3x3 convolution, in 4/9 of the work.
 
-    Each output pixel sees only 2x2 input pixels, so the pair is one transposed 4x4 convolution. Until it is folded it
-    runs as a matrix product from each 2x2 inputs to the 2x2 outputs between them, whose gradient is quicker.
+    Each output pixel sees only 2x2 input pixels, so the pair is one transposed 4x4 convolution. A CPU trains it as
+    a matrix product from each 2x2 inputs to the 2x2 outputs between them, whose gradient is quicker.
     """
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -156,9 +146,10 @@ class UpConv(nn.Conv2d):
         return channels_last(w.flip(2, 3).transpose(0, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = repeat_edges(x, 1)
-        if self.folded is not None:
-            return F.conv_transpose2d(x, self.folded, self.bias, stride=2, padding=3)
+        x = padded(x, 1)
+        if self.folded is not None or x.is_cuda:
+            kernel = self.transposed_kernel() if self.folded is None else self.folded
+            return F.conv_transpose2d(x, kernel, self.bias, stride=2, padding=3)
         assert self.bias is not None
         matrix = rearrange(self.transposed_kernel(), "c o (i y) (j x) -> (y x o) (i j c)", i=2, j=2)
         sides, x = (slice(1, None), slice(-1)), x.permute(0, 2, 3, 1)

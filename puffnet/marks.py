@@ -6,13 +6,13 @@ There it shuns the windows that stand out in the painting, which hold its subjec
 """
 
 import math
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
+from .graphs import constant, remembered
 from .layers import conv, he_init, joined, no_autocast, overlap_add, product, rows
 from .matching import pick
 from .network import Bank
@@ -20,6 +20,7 @@ from .resample import smooth
 from .scope import Scope
 
 WINDOW, STEP = 6, 4  # in tokens
+FADE = tuple(math.sin(math.pi / 8 * k) for k in (1, 3, 4, 4, 3, 1))  # where two overlap, the squares sum to 1
 WINDOWS = 400  # kept of a painting
 CHANCE = 8.0  # the deviation of the noise on the logits, without which a flat sky would repeat one window
 CODE = 16  # channels of that noise
@@ -76,8 +77,7 @@ def window_bank(tokens: Tensor, weight: Tensor | None) -> Bank:
     return Bank(keys[:, None], values.flatten(2)[:, None])
 
 
-@lru_cache(16)
-@torch.inference_mode(False)
+@remembered(16)
 def _codes(count: int, device: torch.device) -> Tensor:
     """CODE x `count`: what spreads a window's noise over the keys."""
     angles = torch.arange(1, CODE + 1, device=device)[:, None] ** 0.5 * torch.arange(count, device=device)
@@ -116,7 +116,7 @@ class Marks(nn.Module):
         queries = torch.cat((colour, shape, -self.shun / (1 + (2 * length.detach() / typical).square())), dim=2)
         logits = product(queries, joined([bank.keys[:, 0] for bank, _ in banks], 1).detach().float().mT)
 
-        noise = rows(scope.noise("marks", CODE, tokens)[..., ::STEP, ::STEP]) @ _codes(logits.shape[2], logits.device)
+        noise = rows(scope.noise("marks", CODE, tokens, STEP)) @ _codes(logits.shape[2], logits.device)
         shares = torch.cat([logits.new_full(b.keys.shape[2:3], CHANCE / 2 * math.log(w)) for b, w in banks])
         logits = logits + noise + shares
         # The floor keeps denormal numbers, which are slow, out of the product with the values.
@@ -140,8 +140,7 @@ class Marks(nn.Module):
         windows = rearrange(
             sum(rest, first), "b (h w) (i j c) -> b h i w j c", h=math.ceil(height / STEP), i=WINDOW, j=WINDOW
         )
-        # Where two windows overlap, the squares of their shares sum to 1.
-        fade = windows.new_tensor([math.sin(math.pi / 8 * k) for k in (1, 3, 4, 4, 3, 1)])
+        fade = constant(FADE, windows.device, windows.dtype)
         marks = overlap_add(windows * (fade[:, None, None, None] * fade[:, None]))[..., 1 : 1 + height, 1 : 1 + width]
 
         detail = tokens - smooth(tokens, 2)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .graphs import remembered
 from .layers import grid, no_autocast, product, rows
 
 SAMPLES = 2048
@@ -37,8 +37,7 @@ def _places(count: int, device: torch.device) -> Tensor:
     return (steps + steps * _GOLDEN % 1) / count
 
 
-@lru_cache(64)
-@torch.inference_mode(False)  # or training could not use what was remembered under ComfyUI's inference mode
+@remembered(64)
 def _even_picks(total: int, count: int, device: torch.device) -> Tensor:
     if total <= count:
         return torch.arange(total, device=device)
@@ -64,9 +63,14 @@ def sample(x: Tensor, count: int, weight: Tensor | None = None) -> Tensor:
     return vectors.index_select(1, picks)
 
 
+@remembered(16)
+def _eye(width: int, device: torch.device) -> Tensor:
+    return torch.eye(width, device=device)
+
+
 def _newton_schulz(covariance: Tensor, least: float) -> tuple[Tensor, Tensor]:
     """The square root and its inverse, by matrix products alone. No eigenvalue is under `least` of their sum."""
-    eye = torch.eye(covariance.shape[1], device=covariance.device)
+    eye = _eye(covariance.shape[1], covariance.device)
     trace = covariance.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
     root, inverse, least = covariance / trace, eye.expand_as(covariance), least**0.5
     while least < 0.999:  # now a bound on the smallest singular value of inverse @ root
@@ -115,12 +119,12 @@ class Affine:
 
     def __call__(self, x: Tensor) -> Tensor:
         matrix, offset = self.matrix.to(x.dtype), self.offset.to(x.dtype)
-        count, channels, _, width = x.shape
-        if channels > 3 or len(matrix) > 1 or matrix.requires_grad:
+        count, channels, height, width = x.shape
+        if channels > 3 or (x.is_cpu and (len(matrix) > 1 or matrix.requires_grad)):
             return grid(product(rows(x), matrix, offset), x)
-        run = math.gcd(width, 16)  # three channels are too few to be quick, so a run of pixels counts as one
-        blocks = torch.diag_embed(matrix[..., None].expand(1, 3, 3, run), dim1=1, dim2=3).reshape(1, run * 3, -1)
-        out = product(rows(x).reshape(count, -1, run * 3), blocks, offset.expand(1, run, 3).reshape(1, 1, -1))
+        run = math.gcd(height * width, 16)  # three channels are too few to be quick, so a run of pixels counts as one
+        blocks = torch.diag_embed(matrix[..., None].expand(-1, 3, 3, run), dim1=1, dim2=3).reshape(-1, run * 3, run * 3)
+        out = product(rows(x).reshape(count, -1, run * 3), blocks, offset.expand(-1, run, 3).reshape(-1, 1, run * 3))
         return grid(out.reshape(count, -1, 3), x)
 
 
@@ -130,5 +134,5 @@ def transport(source: Measured, target: Moments, amount: float = 1.0) -> Affine:
         matrix = source.whiten @ target.root
         offset = target.mean - source.mean @ matrix
         if amount != 1:
-            matrix, offset = torch.eye(matrix.shape[1], device=matrix.device).lerp(matrix, amount), offset * amount
+            matrix, offset = _eye(matrix.shape[1], matrix.device).lerp(matrix, amount), offset * amount
     return Affine(matrix, offset)

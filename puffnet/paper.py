@@ -50,6 +50,10 @@ class PaperNetwork(Network):
 
     def extract_style(self, image: Tensor, scope: Scope, keys: int | None = None) -> StyleFeatures:
         pure = image if self.style_extractor is None else self.style_extractor(image, scope.in_cache(image, 192))
+        return self.describe(pure, scope, keys)
+
+    def describe(self, pure: Tensor, scope: Scope, keys: int | None = None) -> StyleFeatures:
+        """From a pure style image."""
         patches = unshuffle(pure, PATCH)
         chosen = sample(patches, keys or patches[0, 0].numel(), scope.weight)
         banks = (cast(PaperLayer, layer).bank(chosen, self.embedding) for layer in self.ete)

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .graphs import remembered
 from .tiles import Window
 
 
@@ -16,6 +17,8 @@ def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
 
 def stretch(x: Tensor, factor: int) -> Tensor:
     """Bilinear enlargement of a few channels. Taking each line as the channels of one pixel vectorises it."""
+    if x.is_cuda:
+        return F.interpolate(x, scale_factor=factor, mode="bilinear")
     x = x.permute(0, 2, 3, 1)
     for _ in range(2):  # across, then down
         count, length, lines, channels = x.shape
@@ -29,19 +32,24 @@ def scaled(size: tuple[int, ...], scale: float) -> tuple[int, int]:
     return max(round(size[-2] * scale), 1), max(round(size[-1] * scale), 1)
 
 
+@remembered(256)
+def _taps(
+    length: int, full: int, start: int, stop: int, device: torch.device, dtype: torch.dtype
+) -> tuple[slice, Tensor, Tensor, Tensor]:
+    """For start:stop of a line enlarged to `full`: the part to read, each pixel's two sources there, and a share."""
+    places = ((torch.arange(start, stop) + 0.5) * (length / full) - 0.5).clamp_(0, length - 1)
+    low = places.long()
+    high, first = (low + 1).clamp_(max=length - 1), int(low[0])
+    sources = (low - first).to(device), (high - first).to(device)
+    return slice(first, int(high[-1]) + 1), *sources, (places - low).to(device, dtype)
+
+
 def enlarge_window(x: Tensor, size: tuple[int, int], window: Window, device: torch.device) -> Tensor:
     """`window.of(resize(x, size))` without antialiasing, and without making the rest. Past the edge it repeats."""
-    taps = []
-    for axis, (start, stop) in enumerate([(window.top, window.bottom), (window.left, window.right)]):
-        length = x.shape[2 + axis]
-        places = ((torch.arange(start, stop) + 0.5) * (length / size[axis]) - 0.5).clamp_(0, length - 1)
-        low = places.long()
-        first, last = int(low[0]), min(int(low[-1]) + 1, length - 1)
-        x = x.narrow(2 + axis, first, last + 1 - first)
-        taps.append(((low - first).to(device), (places - low).to(device, x.dtype)))
-    x = x.to(device).permute(0, 2, 3, 1)
-    for dim, (low, share) in zip((2, 1), reversed(taps), strict=True):
-        high = (low + 1).clamp_(max=x.shape[dim] - 1)
+    down = _taps(x.shape[2], size[0], window.top, window.bottom, device, x.dtype)
+    across = _taps(x.shape[3], size[1], window.left, window.right, device, x.dtype)
+    x = x[..., down[0], across[0]].to(device).permute(0, 2, 3, 1)
+    for dim, (_, low, high, share) in ((2, across), (1, down)):
         x = x.index_select(dim, low).lerp_(x.index_select(dim, high), share.view(-1, *[1] * (3 - dim)))
     return x.permute(0, 3, 1, 2)
 
@@ -80,6 +88,8 @@ def previews(images: list[tuple[Tensor, tuple[int, int]]]) -> Tensor:
 
 def smooth(x: Tensor, radius: int) -> Tensor:
     """Blur with a tent that falls to 0 at `radius` pixels."""
+    if x.is_cuda:  # two boxes make a tent
+        return F.avg_pool2d(F.avg_pool2d(F.pad(x, (radius - 1,) * 4, mode="replicate"), radius, 1), radius, 1)
     for dim, padding in ((2, (0, 0, radius - 1, radius - 1)), (3, (radius - 1, radius - 1, 0, 0))):
         padded = F.pad(x, padding, mode="replicate")
         length = x.shape[dim]

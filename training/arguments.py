@@ -8,6 +8,7 @@ from typing import get_args
 
 from ..puffnet.config import Positions, Preset, Start
 from ..puffnet.errors import PuffNetError
+from .options import PaperRecipeName
 
 VGG_HELP = "the loss network: vgg16, vgg19, or a file of torchvision's weights for either"
 
@@ -37,13 +38,14 @@ def train(argv: Sequence[str] | None = None) -> int:
     add("--style", metavar="DIR", help="paintings, in any nesting, or one file")
     add("--out", type=Path, required=True, metavar="DIR", help="gets model.safetensors, previews and curves")
     add("--preset", choices=get_args(Preset), help="train this network from nothing (default fast)")
+    add("--recipe", choices=get_args(PaperRecipeName), help="for paper: painterly made the bundled weights")
     add("--from", dest="base", metavar="MODEL", help="teach these paintings to a preset's weights or a checkpoint")
     add("--refine", action="store_const", const=True, help="with --from: go on training it for every style instead")
     add("--steps", type=whole, metavar="N", help="stop after N steps (default: the recipe's)")
     add("--minutes", type=real, metavar="M", help="fit the whole schedule into M minutes")
     add("--resume", action="store_true", help="go on with the run in --out, with the options that it had")
     add("--save-every", type=whole, metavar="N", help="steps between saves (default 500)")
-    add("--vgg", help=f"{VGG_HELP} (default: vgg19 for paper, else vgg16)")
+    add("--vgg", help=f"{VGG_HELP} (default: vgg19 for paper's published recipe, else vgg16)")
     add("--batch", type=whole, metavar="N", help="samples a step in each process (default: the recipe's)")
     add("--crop", type=whole, metavar="PIXELS", help="the side of a sample, a multiple of 32 (default: the recipe's)")
     add("--seed", type=int, metavar="N")

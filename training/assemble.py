@@ -7,10 +7,11 @@ import torch
 from ..puffnet.checkpoint import Checkpoint, build
 from ..puffnet.config import Config
 from ..puffnet.loading import best_dtype
-from .data import Pictures
+from .data import Pictures, hold
 from .fast_recipe import FastRecipe
 from .loop import Trainer
 from .options import Options
+from .painterly_recipe import PainterlyRecipe
 from .paper_recipe import PaperRecipe
 from .ranks import Ranks
 from .recipe import Recipe
@@ -34,14 +35,18 @@ def assemble(
     network = start.network() if isinstance(start, Checkpoint) else build(start)
     mixed = _mixed(options, ranks.device)
     teaching = options.base is not None and not options.refine
-    default_vgg = "vgg19" if network.config.preset == "paper" and not teaching else "vgg16"
-    vgg = Vgg(options.vgg or default_vgg, ranks.device)
+    published = network.config.preset == "paper" and options.recipe == "published" and not teaching
+    vgg = Vgg(options.vgg or ("vgg19" if published else "vgg16"), ranks.device)
     recipe: Recipe
     if teaching:
         recipe = TeachRecipe(network, vgg, options, paintings)
+    elif network.config.preset == "fast":
+        recipe = FastRecipe(network, vgg, options)
     else:
-        recipe = (FastRecipe if network.config.preset == "fast" else PaperRecipe)(network, vgg, options)
+        recipe = (PaperRecipe if published else PainterlyRecipe)(network, vgg, options)
     workers = options.workers
+    if workers is None and ranks.device.type == "cuda" and not teaching:
+        workers = 0 if hold((photos, paintings), ranks.device) else None
     if workers is None:
         workers = 1 if ranks.device.type == "cpu" else min(max((os.cpu_count() or 1) // ranks.size - 1, 1), 14)
     return Trainer(recipe, photos, paintings, ranks, mixed, workers)

@@ -4,24 +4,30 @@ import math
 import random
 import signal
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
+from statistics import mean
+from typing import cast
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..puffnet.errors import PuffNetError
 from ..puffnet.files import files_in
-from ..puffnet.images import IMAGE_SUFFIXES, open_image, to_pil, to_srgb, to_tensor
+from ..puffnet.images import IMAGE_SUFFIXES, open_image, to_levels, to_pil, to_srgb, to_tensor
 from ..puffnet.inputs import hide, split_alpha
 
 SHORT_SIDE = 768  # no recipe looks closer than this
 CHECKED_UP_FRONT = 64  # a folder of no more files than this is read through before training starts
+HELD_SHARE = 0.25  # of a GPU's free memory that decoded pictures may take
+SAMPLED = 32  # pictures from which their size is judged
 
 Picture = str | Image.Image
 
@@ -46,6 +52,7 @@ class Pictures:
     def __init__(self, items: Sequence[Picture]) -> None:
         self.items = items
         self.skipped: dict[str, str] = {}
+        self.held: dict[int, Tensor] = {}
 
     @staticmethod
     def at(path: str) -> "Pictures":
@@ -74,14 +81,38 @@ class Pictures:
             self.skipped[item] = str(error)
             return None
 
-    def nth(self, number: int, seed: int) -> Image.Image:
+    def _readable(self, number: int, seed: int) -> int:
         """Each epoch goes through all of the pictures in a new order. The next good one stands in for a bad one."""
         epoch, place = divmod(number, len(self))
         order = _order(len(self), seed, epoch)
         for step in range(len(self)):
-            if image := self.open(order[(place + step) % len(self)]):
-                return image
+            if (index := int(order[(place + step) % len(self)])) in self.held or self.open(index):
+                return index
         raise PuffNetError("None of the images can be read any more.")
+
+    def nth(self, number: int, seed: int) -> Image.Image:
+        return cast(Image.Image, self.open(self._readable(number, seed)))
+
+    def levels(self, number: int, seed: int) -> Tensor:
+        """`nth` as 1CHW bytes."""
+        index = self._readable(number, seed)
+        return self.held[index] if index in self.held else to_levels(cast(Image.Image, self.open(index)))
+
+
+def hold(folders: Sequence[Pictures], device: torch.device) -> bool:
+    """Keep every picture decoded on a GPU, if by a sample they fit."""
+    sizes = (mean(pictures.levels(i, 0).nbytes for i in range(SAMPLED)) * len(pictures) for pictures in folders)
+    if sum(sizes) > HELD_SHARE * torch.cuda.mem_get_info(device)[0]:
+        return False
+
+    def keep(pictures: Pictures, index: int) -> None:
+        if image := pictures.open(index):
+            pictures.held[index] = to_levels(image).to(device)
+
+    with ThreadPoolExecutor(4) as threads:
+        for pictures in folders:
+            list(threads.map(partial(keep, pictures), range(len(pictures))))
+    return True
 
 
 def opaque(image: Image.Image) -> Tensor:
@@ -97,28 +128,32 @@ class Cut:
     bold: bool = False  # favour what people pick as styles: the busier of two crops, with its contrast raised
     vivid: bool = False  # half of the bold crops also get stronger colours, and half of those other hues
 
-    def __call__(self, image: Image.Image, chance: random.Random) -> Tensor:
+    def _crop(self, levels: Tensor, chance: random.Random) -> Tensor:
         short = math.exp(chance.uniform(*map(math.log, self.shown_at)))
-        window = min(image.size) * min(self.side / short, 1)
-        left, top = (chance.uniform(0, length - window) for length in image.size)
-        box = (left, top, min(left + window, image.width), min(top + window, image.height))
-        crop = opaque(image.resize((self.side, self.side), Image.Resampling.BICUBIC, box))
+        window = math.ceil(min(levels.shape[2:]) * min(self.side / short, 1))
+        top, left = (chance.randint(0, length - window) for length in levels.shape[2:])
+        crop = hide(*split_alpha(levels[..., top : top + window, left : left + window] / 255))
+        crop = F.interpolate(crop, (self.side, self.side), mode="bicubic", antialias=True)
         return crop.flip(3) if chance.random() < 0.5 else crop
 
-    def many(self, pictures: Pictures, first: int, number: int, seed: int) -> Tensor:
-        def one(i: int) -> Tensor:
-            chance = random.Random(f"{seed} {i}")
-            if not self.bold:
-                return self(pictures.nth(i, seed), chance)
-            crops = (self(pictures.nth(2 * i + j, seed), chance) for j in range(2))
-            crop = max(crops, key=lambda crop: float((crop[..., 4:, 4:] - crop[..., :-4, :-4]).abs().mean()))
-            crop = crop.lerp(crop.mean(), -chance.uniform(0, 0.4))
-            if self.vivid and chance.random() < 0.5:
-                crop = crop.lerp(crop.mean(1, keepdim=True), -chance.uniform(0, 1))
-                crop = crop[:, chance.sample(range(3), 3)] if chance.random() < 0.5 else crop
-            return crop.clamp_(0, 1)
+    def _emboldened(self, crops: Tensor, chances: list[random.Random]) -> Tensor:
+        """From pairs of crops."""
+        busy = (crops[..., 4:, 4:] - crops[..., :-4, :-4]).abs().mean((1, 2, 3), keepdim=True)
+        crops = torch.where(busy[::2] >= busy[1::2], crops[::2], crops[1::2])
+        draws = torch.tensor([[chance.random() for _ in range(7)] for chance in chances], device=crops.device)
+        contrast, colour, vivid, shuffled = draws.T[:4, :, None, None, None]
+        crops = crops.lerp(crops.mean((1, 2, 3), keepdim=True), -0.4 * contrast)
+        if self.vivid:
+            crops = crops.lerp(crops.mean(1, keepdim=True), -colour * (vivid < 0.5))
+            others = crops.take_along_dim(draws[:, 4:, None, None].argsort(1), 1)
+            crops = torch.where((vivid < 0.5) & (shuffled < 0.5), others, crops)
+        return crops.clamp_(0, 1)
 
-        return torch.cat([one(i) for i in range(first, first + number)])
+    def many(self, pictures: Pictures, first: int, number: int, seed: int) -> Tensor:
+        chances, tries = [random.Random(f"{seed} {first + i}") for i in range(number)], 1 + self.bold
+        levels = (pictures.levels(first * tries + i, seed) for i in range(number * tries))
+        crops = torch.cat([self._crop(picture, chances[i // tries]) for i, picture in enumerate(levels)]).clamp_(0, 1)
+        return self._emboldened(crops, chances) if self.bold else crops
 
 
 @dataclass(frozen=True)

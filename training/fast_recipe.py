@@ -11,9 +11,9 @@ from ..puffnet.embedding import FINE, MIDDLE
 from ..puffnet.layers import channels_last, conv, he_init
 from ..puffnet.manner import CODE
 from ..puffnet.network import Blend, Network
-from ..puffnet.scope import PATCH, Scope
+from ..puffnet.scope import Scope
 from .data import Cut
-from .losses import mse
+from .losses import mse, pixel_loss
 from .options import Options
 from .painting_recipe import PIECE, PaintingRecipe
 from .recipe import Phase
@@ -34,16 +34,13 @@ class FastRecipe(PaintingRecipe):
 
     def phases(self) -> list[Phase]:
         batch, small = self.options.batch or 4, Cut(64, (190, 420))
-
-        def cuts(side: int, vivid: bool) -> tuple[Cut, Cut]:
-            side = self.options.crop or side
-            photos = Cut(side + PATCH, (side * 5 // 4, side * 3))
-            return photos, Cut(side + 32, (side * 5 // 4, side * 11 // 4), bold=True, vivid=vivid)
-
         rebuild = Phase("rebuild", 0.6, small, small, batch, 2e-3, 30, 0.4, block=40, reuse=6, max_steps=3000)
-        paint = Phase("paint", 0.8, *cuts(160, False), batch, 6e-4, 30, 0.3, block=16, reuse=6, max_steps=2000)
+        paint = Phase("paint", 0.8, *self.cuts(160, False), batch, 6e-4, 30, 0.3, block=16, reuse=6, max_steps=2000)
+        bolder = max(batch / 4, 1) ** (1 / 3)  # a larger batch has a steadier gradient
         gently = {"embedding": 0.25}
-        finish = Phase("finish", 1.0, *cuts(192, True), batch, 4e-4, 30, 0.0, block=64, reuse=4, boosts=gently)
+        finish = Phase(
+            "finish", 1.0, *self.cuts(192, True), batch, 4e-4 * bolder, 30, 0.0, block=64, reuse=4, boosts=gently
+        )
         refine = replace(finish, name="refine", until=0.9, rate=5e-4, decay_from=0.3, max_steps=4300)
         return [finish] if self.options.refine else [rebuild, paint, refine, finish]
 
@@ -79,15 +76,14 @@ class FastRecipe(PaintingRecipe):
         decoder, scope = network.decoder, Scope()
         x = decoder.to_middle(tokens + torch.randn_like(tokens) * (0.08 * tokens.detach().std()), scope)
         x = decoder.to_fine(steer(x, middle), scope)
-        error = decoder.to_pixels(steer(x, fine), scope) - images
+        rebuilt = decoder.to_pixels(steer(x, fine), scope)
         predicted = (F.leaky_relu(head(x) + 0.38, 0.05) + 0.32 for head, x in zip(self.heads, levels, strict=True))
         losses = {
             "features": mse(list(predicted), taps).mean(),
-            "pixels": error.abs().mean(),
-            "edges": error.diff(dim=2).abs().mean() + error.diff(dim=3).abs().mean(),
+            "pixels": pixel_loss(rebuilt, images),
             "mirror": mirrored[0] + mirrored[1],
         }
-        total = 4 * losses["features"] + 20 * (losses["pixels"] + losses["edges"]) + 0.5 * losses["mirror"]
+        total = 4 * losses["features"] + 20 * losses["pixels"] + 0.5 * losses["mirror"]
         return losses | {"total": total}
 
     def forward(self, phase: Phase, targets: Any, photos: Tensor, paintings: Tensor, samples: int) -> dict[str, Tensor]:
@@ -100,8 +96,8 @@ class FastRecipe(PaintingRecipe):
         pool, images, looks = targets
         images = channels_last(images[paintings])
         looks, refining = [level[paintings] for level in looks], phase.name in REFINING
-        # The style extractor's gradient has to cross the whole embedding. While that is frozen, few steps take it.
-        with torch.set_grad_enabled(refining or bool(torch.rand(()) < 0.25)):
+        # The style extractor's gradient has to cross the whole embedding. While that is frozen, a CPU seldom takes it.
+        with torch.set_grad_enabled(refining or images.is_cuda or bool(torch.rand(()) < 0.25)):
             style = network.extract_style(images, Scope())
         losses = self.paint(pool, photos, Blend((style,)), looks, 0.5 * refining, flaws=phase.name == "finish")
         # The manner learns sooner for having to predict the painting's deviations in the loss network.

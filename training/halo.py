@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..puffnet.graphs import constant
 from ..puffnet.layers import no_autocast, rows
 
 CELL = 4  # pixels
@@ -41,7 +42,7 @@ def empty_areas(photos: Tensor) -> Tensor:
 def _parts(areas: Tensor) -> tuple[Tensor, Tensor]:
     """What averages cells into each group's two parts, and how much the group counts."""
     cells = areas.sum(3)
-    plenty = (cells / cells.new_tensor(ENOUGH)[:, None]).square()
+    plenty = (cells / constant(ENOUGH, cells.device)[:, None]).square()
     return (areas / (cells[..., None] + 1e-3)).flatten(1, 2), (plenty / (1 + plenty)).prod(1)
 
 

@@ -5,16 +5,15 @@ import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import torch
-from torch import nn
 
 from ..puffnet.checkpoint import Checkpoint
 from ..puffnet.errors import PuffNetError
 from .data import Blocks, Pictures
 from .ranks import Ranks
 from .recipe import Phase, Recipe
+from .step import Step
 
 BLOCK_SAMPLES = 256  # at most, however large the batch: their targets are all held at once
 BAD_STEPS = 5  # steps in a row whose loss or gradient is not finite. Each is skipped; this many end the run.
@@ -66,20 +65,12 @@ class Trainer:
     def _seed(self, *what: object) -> int:
         return zlib.crc32(repr((self.options.seed, self.position.phase, *what)).encode())
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.mixed)
-
-    def _step(self, module: nn.Module, phase: Phase, targets: Any) -> dict[str, float]:
-        at = self.position
-        block, step = divmod(at.phase_step, phase.block * phase.reuse)
+    def _step(self, step: Step) -> dict[str, float]:
+        at, phase = self.position, step.phase
+        block, place = divmod(at.phase_step, phase.block * phase.reuse)
         torch.manual_seed(self._seed("step", at.step, self.ranks.rank))
-        with self._autocast():
-            losses = module(phase, targets, *phase.draw(step, self._seed("draw", block)), at.samples)
-        module.zero_grad()
-        losses["total"].backward()
-        gradient = nn.utils.clip_grad_norm_(module.parameters(), self.recipe.max_gradient)
-        values = torch.stack([loss.detach().float() for loss in (*losses.values(), gradient)]).tolist()
-        figures = dict(zip((*losses, "gradient"), self.ranks.mean(values), strict=True))
+        own = step.gradient(phase.draw(place, self._seed("draw", block)), at.samples)
+        figures = dict(zip(own, self.ranks.mean(list(own.values())), strict=True))
 
         self._bad_steps = 0 if math.isfinite(sum(figures.values())) else self._bad_steps + 1
         if self._bad_steps >= BAD_STEPS:
@@ -88,11 +79,7 @@ class Trainer:
             (at.phase_step + 1) / phase.warm_up, (1 - self._through(phase)) / (1 - phase.decay_from), 1
         )
         if not self._bad_steps:
-            for optimiser in self.optimisers:
-                for group in optimiser.param_groups:
-                    group["lr"] = rate * group.get("boost", 1) * phase.boosts.get(group.get("part", ""), 1)
-                with self._autocast():  # for Muon's matrix products; weights and momentum stay in fp32
-                    optimiser.step()
+            step.update(rate)
             self.recipe.observe(figures)
         return figures | {"rate": rate}
 
@@ -104,23 +91,22 @@ class Trainer:
         )
         stream = blocks.stream(at.phase_step // span * ranks.size + ranks.rank, ranks.size, self.workers)
         self.recipe.enter(phase)
-        module, targets = ranks.wrap(self.recipe.train()), None
+        step = Step(self.recipe, phase, self.optimisers, ranks, self.mixed)
         while self._through(phase) < 1:
             waited = 0.0
-            if targets is None or at.phase_step % span == 0:
+            if step.targets is None or at.phase_step % span == 0:
                 asked = time.perf_counter()
                 block = next(stream)
                 waited = time.perf_counter() - asked
                 at.skipped |= block.skipped
                 pictures = block.photos.to(ranks.device), block.paintings.to(ranks.device)
-                with torch.no_grad():
-                    if at.step == 0:
-                        torch.manual_seed(self._seed("begin"))
+                if at.step == 0:
+                    torch.manual_seed(self._seed("begin"))
+                    with torch.no_grad():
                         self.recipe.begin(*pictures)
                         ranks.share(self.recipe)
-                    with self._autocast():
-                        targets = self.recipe.prepare(phase, *pictures)
-            figures = self._step(module, phase, targets)
+                step.take(*pictures)
+            figures = self._step(step)
             clock, before = time.perf_counter(), clock
             seconds, stopping = ranks.mean([clock - before, float(self.stop_asked)])
             at.step, at.phase_step, at.seconds = at.step + 1, at.phase_step + 1, at.seconds + seconds

@@ -45,11 +45,15 @@ class _Summary(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, tap: Tensor, picks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        vectors = rows(tap)
+        vectors, count = rows(tap), tap[0, 0].numel()
         mean = vectors.mean(1, keepdim=True, dtype=torch.float32)
-        parts = vectors.split(CACHED // tap[:, :, 0, 0].numel() + 1, dim=1) if tap.is_cpu else (vectors,)
-        squares = torch.stack([(part - mean).square_().sum(1, keepdim=True) for part in parts]).sum(0)
-        std = (squares / vectors.shape[1] + 1e-5).sqrt_()
+        if tap.is_cpu:
+            parts = vectors.split(CACHED // tap[:, :, 0, 0].numel() + 1, dim=1)
+            variance = torch.stack([(part - mean).square_().sum(1, keepdim=True) for part in parts]).sum(0) / count
+        else:  # with no copy of the tap in fp32
+            length = torch.linalg.vector_norm(vectors, dim=1, keepdim=True, dtype=torch.float32)
+            variance = (length.square() / count - mean.square()).relu_()
+        std = (variance + 1e-5).sqrt_()
         ctx.save_for_backward(tap, picks, mean, std)
         return mean, std, vectors.index_select(1, picks)
 
@@ -83,6 +87,12 @@ def mse(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> Tensor:
     # As rows, or the gradient would come back in another memory layout than the taps'.
     gaps = ((rows(a) - rows(b)).flatten(1) for a, b in zip(ours, theirs, strict=True))
     return torch.stack([gap.square().mean(1, dtype=torch.float32) for gap in gaps]).sum(0)
+
+
+def pixel_loss(ours: Tensor, theirs: Tensor) -> Tensor:
+    """For a whole batch: the mean error in the pixels, and in the steps between them."""
+    error = ours.float() - theirs
+    return error.abs().mean() + error.diff(dim=2).abs().mean() + error.diff(dim=3).abs().mean()
 
 
 def style_loss(ours: Sequence[Statistics], theirs: Sequence[Statistics]) -> Tensor:

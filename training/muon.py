@@ -8,8 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.95
-
 
 def is_matrix(weight: Tensor) -> bool:
     return weight.ndim > 1 and min(len(weight), weight[0].numel()) >= 12
@@ -26,8 +24,10 @@ def _orthogonalised(x: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, groups: list[dict[str, Any]], lr: float) -> None:
-        super().__init__(groups, {"lr": lr})
+    """Each group's "lr" is a tensor, which a CUDA graph can read afresh."""
+
+    def __init__(self, groups: list[dict[str, Any]], momentum: float) -> None:
+        super().__init__(groups, {"lr": torch.zeros(()), "momentum": momentum})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -37,7 +37,7 @@ class Muon(torch.optim.Optimizer):
                     continue
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
-                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
-                update = _orthogonalised(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - group["momentum"])
+                update = _orthogonalised(weight.grad.lerp(momentum, group["momentum"]).flatten(1))
                 # Scaled to the size of an Adam update, so that learning rates carry over.
-                weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * 0.2 * max(update.shape) ** 0.5)
+                weight.addcmul_(update.reshape(weight.shape), group["lr"], value=-0.2 * max(update.shape) ** 0.5)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -10,10 +10,11 @@ from torch import Tensor
 
 from ..puffnet.fast import FastNetwork
 from ..puffnet.layers import channels_last
-from ..puffnet.network import Blend, Network
+from ..puffnet.network import Blend, ContentFeatures, Network
 from ..puffnet.resample import stretch
 from ..puffnet.scope import PATCH, Scope
 from .checkerboard import checkerboard_loss
+from .data import Cut
 from .halo import empty_areas, gate_loss, halo_loss, rim_loss
 from .losses import Statistics, covariance_loss, layout, mse, robust_style_loss, statistics
 from .muon import Muon, is_matrix
@@ -21,9 +22,8 @@ from .options import Options
 from .recipe import Recipe
 from .vgg import Vgg
 
-# Multiples of the learning rate. The couplings act on pixels, where a little noise in the weights shows.
-# The residual blocks start idle, and are where the network learns to paint.
-BOOSTS = {"couplings": 0.1, "embedding": 1, "ete.0.ffn": 3, "decoder.middle.0": 3, "decoder.fine.0": 3}
+CHECKERBOARDS = {"fast": (2, 40), "paper": (PATCH, 15)}  # the decoder's cell, and the weight of the loss
+CLOSEST = 192  # a larger crop sees more of a picture, at the same zoom
 USUAL_STYLE_LOSS = 2.9
 PIECE = 96  # pixels of a painting that the identity loss looks at
 # Targets are worked out this many pixels at a time: to stay in a CPU's cache, or within a GPU's memory.
@@ -36,14 +36,17 @@ class Photos:
     that no pattern locked to that grid can please it."""
 
     images: Tensor
-    corners: list[tuple[int, int]]
+    corners: Tensor  # B x 2
     layouts: list[Tensor]
     empty: Tensor
 
 
-def _windows(images: Tensor, corners: list[tuple[int, int]]) -> Tensor:
-    side = images.shape[2] - PATCH
-    return torch.stack([image[:, y : y + side, x : x + side] for image, (y, x) in zip(images, corners, strict=True)])
+def _windows(images: Tensor, corners: Tensor) -> Tensor:
+    count, channels, _, width = images.shape
+    side = width - PATCH
+    down, across = (corners[..., None] + torch.arange(side, device=images.device)).unbind(1)
+    places = (down[:, :, None] * width + across[:, None]).view(count, 1, -1).expand(-1, channels, -1)
+    return images.flatten(2).gather(2, places).view(count, channels, side, side)
 
 
 class PaintingRecipe(Recipe):
@@ -52,6 +55,10 @@ class PaintingRecipe(Recipe):
     budget: Tensor
     content_weight: Tensor
     steering = 0.004  # how fast the weight answers
+    momentum = 0.95  # Muon's
+    # Multiples of the learning rate. The couplings act on pixels, where a little noise in the weights shows.
+    # The residual blocks start idle, and are where the network learns to paint.
+    boosts: ClassVar = {"couplings": 0.1, "embedding": 1, "ete.0.ffn": 3, "decoder.middle.0": 3, "decoder.fine.0": 3}
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__(network, vgg, options)
@@ -63,16 +70,25 @@ class PaintingRecipe(Recipe):
             by_part: dict[str, list[Tensor]] = {}
             for name, weight in self.named_parameters():
                 if is_matrix(weight) == matrices:
-                    by_part.setdefault(next((part for part in BOOSTS if part in name), ""), []).append(weight)
-            return [{"params": ws, "part": part, "boost": BOOSTS.get(part, 1) * boost} for part, ws in by_part.items()]
+                    by_part.setdefault(next((part for part in self.boosts if part in name), ""), []).append(weight)
+            return [
+                {"params": ws, "part": part, "boost": self.boosts.get(part, 1) * boost} for part, ws in by_part.items()
+            ]
 
-        return [Muon(groups(True, 1), lr=0), torch.optim.Adam(groups(False, 3), betas=(0.9, 0.99), fused=True)]
+        return [Muon(groups(True, 1), self.momentum), torch.optim.Adam(groups(False, 3), betas=(0.9, 0.99), fused=True)]
+
+    def cuts(self, side: int, vivid: bool) -> tuple[Cut, Cut]:
+        """For photos and for paintings, unless the options give another side."""
+        side = self.options.crop or side
+        zoom = min(side, CLOSEST)
+        photos = Cut(side + PATCH, (zoom * 5 // 4, zoom * 3))
+        return photos, Cut(side + 32, (zoom * 5 // 4, zoom * 11 // 4), bold=True, vivid=vivid)
 
     def parts(self, images: Tensor) -> tuple[Tensor, ...]:
         return images.split(max((CPU_PIXELS if images.is_cpu else GPU_PIXELS) // images[0, 0].numel(), 1))
 
     def photos(self, images: Tensor) -> Photos:
-        corners = [(3 * i % 9, 5 * i // 2 % 9) for i in range(len(images))]
+        corners = torch.tensor([(3 * i % 9, 5 * i // 2 % 9) for i in range(len(images))], device=images.device)
         seen = _windows(images, corners)
         found = [layout(self.vgg(part)) for part in self.parts(seen)]
         return Photos(images, corners, [torch.cat(level) for level in zip(*found, strict=True)], empty_areas(seen))
@@ -89,12 +105,13 @@ class PaintingRecipe(Recipe):
         looks: list[Statistics],
         boldness: float = 0,
         flaws: bool = True,
+        content: ContentFeatures | None = None,
     ) -> dict[str, Tensor]:
         """A sample's style loss is weighted by its size to the power of `boldness`. `flaws` says whether halos and
-        checkerboards count."""
+        checkerboards count. `content` is that of the chosen photos, if it is already extracted."""
         network, scope = self.network, Scope()
-        content = network.extract_content(channels_last(photos.images[chosen]), scope)
-        fused, corners = network.fuse(content, style, scope), [photos.corners[i] for i in chosen]
+        content = content or network.extract_content(channels_last(photos.images[chosen]), scope)
+        fused, corners = network.fuse(content, style, scope), photos.corners[chosen]
         image = network.decode(fused, style, scope)
         # No gradient passes the clamp. One that did would push clipped pixels ever further out, to no effect.
         clamped = image.clamp(0, 1)
@@ -113,9 +130,10 @@ class PaintingRecipe(Recipe):
         total = total + 5 * losses["covariance"] + 2 * losses["overshoot"]
         if flaws:
             losses["halo"] = halo_loss(seen, taps[1], photos.empty[chosen]).mean()
-            losses["checkerboard"] = checkerboard_loss(seen).mean()
+            cell, weight = CHECKERBOARDS[network.config.preset]
+            losses["checkerboard"] = checkerboard_loss(seen, cell).mean()
             losses["rim"] = rim_loss(seen, _windows(photos.images[chosen], corners)).mean()
-            total = total + 7 * losses["halo"] + 40 * losses["checkerboard"] + 2 * losses["rim"]
+            total = total + 7 * losses["halo"] + weight * losses["checkerboard"] + 2 * losses["rim"]
         if flaws and isinstance(network, FastNetwork) and network.focus.last.weight.requires_grad:
             _, _, detail, marks, *_ = fused
             gates = stretch(torch.cat((detail, (marks + 0.2).log()), dim=1), PATCH)

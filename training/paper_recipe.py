@@ -1,16 +1,14 @@
 """The paper's recipe: its five losses (equations 5 to 7), Adam with warm-up, and 256-pixel crops."""
 
-from typing import Any
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..puffnet.folding import Chain
-from ..puffnet.layers import channels_last, he_init
+from ..puffnet.layers import channels_last
 from ..puffnet.network import Bank, Blend, ContentFeatures, StyleFeatures
 from ..puffnet.scope import Scope
 from .data import Cut
 from .losses import layout, mse, statistics, style_loss
+from .paper_start import start_extractors
 from .recipe import Phase, Recipe
 
 WEIGHTS = {"content": 7, "style": 10, "extractors": 20, "identity_pixels": 70, "identity_features": 1}
@@ -34,38 +32,12 @@ class PaperRecipe(Recipe):
         return [torch.optim.Adam(self.parameters(), fused=True)]
 
     def begin(self, photos: Tensor, paintings: Tensor) -> None:
-        """Start the extractors tame, and fix each coupling's batch norms from real pictures.
+        if self.network.config.extractors and not self.options.refine:
+            start_extractors(self.network, torch.cat((photos, paintings)))
 
-        Fixed statistics do not recentre as training goes, so no batch norm may start with a large gain.
-        """
-        network: Any = self.network
-        if not network.config.extractors or self.options.refine:
-            return
-        for extractor in (network.content_extractor, network.style_extractor):
-            for layer in extractor.modules():
-                if isinstance(layer, nn.Conv2d):
-                    he_init(layer, 0.8)
-            he_init(extractor.head[2], 0.1)
-            extractor.head[2].bias.fill_(0.5)  # keeps the last ReLU's three channels alive
-            nn.init.dirac_(extractor.head[3].weight)
-        couplings = network.content_extractor.couplings
-        for coupling in couplings:
-            for branch in (coupling.phi, coupling.rho, coupling.eta):
-                branch[-2].weight.fill_(0.1)
-
-        def measure(branch: Any, inputs: tuple[Tensor]) -> None:
-            x = inputs[0]
-            for layer in branch:
-                if hasattr(layer, "running_mean"):
-                    variance, mean = torch.var_mean(x, (0, 2, 3))
-                    layer.running_mean.copy_(mean)
-                    layer.running_var.copy_(variance + 0.1)
-                x = layer(x)
-
-        hooks = [m.register_forward_pre_hook(measure) for m in couplings.modules() if isinstance(m, Chain)]
-        network.content_extractor(torch.cat((photos, paintings)))
-        for hook in hooks:
-            hook.remove()
+    def regime(self, samples: int) -> bool:
+        """Whether the style extractor is frozen."""
+        return samples >= self.options.freeze_after
 
     def prepare(self, phase: Phase, photos: Tensor, paintings: Tensor) -> Tensor:
         return torch.stack((photos, paintings))
@@ -82,7 +54,7 @@ class PaperRecipe(Recipe):
 
         content = network.extract_content(both, scope)
         if network.style_extractor is not None:
-            network.style_extractor.requires_grad_(samples < self.options.freeze_after)
+            network.style_extractor.requires_grad_(not self.regime(samples))
         style = network.extract_style(both, scope)
 
         # Three pairings: each image with itself, then the photo with the painting.

@@ -1,6 +1,7 @@
 """What the loop needs of a recipe: its phases, and each step's losses."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,6 +45,7 @@ class Recipe(nn.Module, ABC):
     name: str
     default_steps: int
     max_gradient = 10.0
+    replayable = True  # `forward` decides nothing by a tensor's value or by chance, so a GPU may record it
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
         super().__init__()
@@ -64,6 +66,10 @@ class Recipe(nn.Module, ABC):
 
     def enter(self, phase: Phase) -> None:
         """Called before a phase's steps, to freeze what it leaves alone."""
+
+    def regime(self, samples: int) -> Hashable:
+        """Whatever `forward` decides from `samples`. It is recorded again when this changes."""
+        return None
 
     @abstractmethod
     def prepare(self, phase: Phase, photos: Tensor, paintings: Tensor) -> Any:

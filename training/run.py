@@ -91,5 +91,7 @@ def run(out: Path, resume: bool, given: dict[str, Any]) -> int:
             state.restore_state(trainer, out)
         else:
             base = None if options.base is None else Checkpoint.read(options.base)
+            if base and options.refine and "recipe" not in given and base.training.get("recipe") == "painterly":
+                options = replace(options, recipe="painterly")
             trainer = new_trainer(options, base, photos, paintings, ranks)
         return _train(trainer, out)

@@ -13,7 +13,7 @@ from ..puffnet.files import write_bytes
 from .loop import Position, Trainer
 from .options import Options
 
-FORMAT = Format("training state", version=4)
+FORMAT = Format("training state", version=5)
 NAME = "state.safetensors"
 
 

@@ -36,6 +36,7 @@ class TeachRecipe(PaintingRecipe):
     name = "teach"
     default_steps = 1000
     steering = 0.02
+    replayable = False
 
     def __init__(self, network: Network, vgg: Vgg, options: Options, paintings: Pictures) -> None:
         super().__init__(network, vgg, options)

@@ -14,10 +14,11 @@ from puffnet.content_extractor import Coupling, _bottleneck, _small_branch, stem
 from puffnet.decoder import _between
 from puffnet.ete import Cape, attend
 from puffnet.folding import fold
-from puffnet.layers import NarrowConv, PRelu, UpConv, channels_last, overlap_add, product, repeat_edges
+from puffnet.layers import NarrowConv, PRelu, UpConv, channels_last, overlap_add, product
 from puffnet.manner import Dial
 from puffnet.marks import _mixture
 from puffnet.matching import Affine, moments, sample, transport
+from puffnet.padding import _AsVolume, padded
 from puffnet.resample import enlarge_window, resize, shuffle, stretch, unshuffle
 from puffnet.scope import Scope
 from puffnet.tiles import Window
@@ -63,9 +64,20 @@ def test_cape_is_adaptive_pooling_and_a_bilinear_resize(height, width):
 
 
 @given(st.sampled_from([3, 24, 48]), st.sampled_from([1, 33, 201]), st.sampled_from([1, 150]), st.integers(1, 2))
-def test_repeat_edges_is_replicate_padding(channels, height, width, margin):
+def test_padding_by_rows_is_replicate_padding(channels, height, width, margin):
     x = torch.rand(2, channels, height, width)
-    assert torch.equal(repeat_edges(x, margin), F.pad(x, (margin,) * 4, mode="replicate"))
+    assert torch.equal(padded(x, margin), F.pad(x, (margin,) * 4, mode="replicate"))
+
+
+@pytest.mark.parametrize("mode", ["replicate", "reflect"])
+@given(st.sampled_from([1, 3, 8]), st.integers(3, 9), st.integers(3, 9), st.integers(1, 2))
+@torch.enable_grad()
+def test_padding_as_a_volume_is_padding_and_stays_channels_last(mode, channels, height, width, margin):
+    x = torch.randn(2, channels, height, width, requires_grad=True)
+    found, plain = _AsVolume.apply(x, margin, mode), F.pad(x, (margin,) * 4, mode=mode)
+    assert torch.equal(found, plain) and found.is_contiguous(memory_format=torch.channels_last)
+    push = torch.randn_like(plain)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, push.clone()) for y in (found, plain)))
 
 
 @given(sides, sides)
