@@ -28,18 +28,18 @@ def moved(value: T, device: torch.device) -> T:
     return mapped(value, lambda x: x.to(device))
 
 
+def _form(value: object, tensors: list[Tensor]) -> Hashable:
+    if isinstance(value, Tensor):
+        tensors.append(value)
+        return value.shape, value.dtype, value.device
+    if isinstance(value, tuple | list):
+        return tuple(_form(item, tensors) for item in value)
+    if isinstance(value, dict):
+        return tuple((key, _form(item, tensors)) for key, item in value.items())
+    return _form(vars(value), tensors) if is_dataclass(value) else value
+
+
 def taken_apart(value: object) -> tuple[list[Tensor], Hashable]:
     """The tensors inside `value`, and all else about it. Values of one form differ only in their numbers."""
     tensors: list[Tensor] = []
-
-    def form(item: object) -> Hashable:
-        if isinstance(item, Tensor):
-            tensors.append(item)
-            return item.shape, item.dtype, item.device
-        if isinstance(item, tuple | list):
-            return tuple(map(form, item))
-        if isinstance(item, dict):
-            return tuple((key, form(part)) for key, part in item.items())
-        return form(vars(item)) if is_dataclass(item) else item
-
-    return tensors, form(value)
+    return tensors, _form(value, tensors)

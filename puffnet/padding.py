@@ -19,8 +19,7 @@ class _AsVolume(torch.autograd.Function):
         volume = volume.flatten().view(len(x), 1, *volume.shape[1:])
         if x.shape[1] % 4 == volume.storage_offset() % 4 == 0:  # it only copies, so several numbers can go as one
             volume = volume.view(torch.float64)
-        with torch.autocast(x.device.type, enabled=False):
-            out = F.pad(volume, (0, 0, *[margin] * 4), mode=mode)
+        out = F.pad(volume, (0, 0, *[margin] * 4), mode=mode)
         return out.view(x.dtype)[:, 0].permute(0, 3, 1, 2)
 
     @staticmethod

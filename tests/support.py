@@ -65,12 +65,13 @@ def as_format(version, source, target):
     """A checkpoint or a training state, which has two couplings, as an earlier release wrote it."""
     with safe_open(source, "pt") as file:
         metadata = file.metadata() | {"format_version": str(version)}
-    newer = {"couplings", "inks", "shun"} | ({"tones"} if version < 3 else set())
+    newer = {name for name, since in {"tones": 3, "couplings": 4, "inks": 4, "shun": 4}.items() if version < since}
     metadata["config"] = json.dumps({k: v for k, v in json.loads(metadata["config"]).items() if k not in newer})
     later = ("manner", "focus") if version == 1 else ()
     tensors = {k: v.clone() for k, v in load_file(source).items() if not any(part in k for part in later)}
     if version == 1 and "vgg_scale" in tensors:
         tensors["vgg_scale"] = tensors["vgg_scale"][:, None, None]
-        options = {name: value for name, value in json.loads(metadata["options"]).items() if name != "refine"}
-        metadata["options"] = json.dumps(options)
+    if "options" in metadata:
+        newer = {"recipe", "refine"} if version == 1 else {"recipe"}
+        metadata["options"] = json.dumps({k: v for k, v in json.loads(metadata["options"]).items() if k not in newer})
     save_file(tensors, target, metadata)

@@ -3,7 +3,7 @@
 import math
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -83,7 +83,8 @@ class Trainer:
             self.recipe.observe(figures)
         return figures | {"rate": rate}
 
-    def _phase(self, phase: Phase) -> Iterator[dict[str, float]]:
+    def _phase(self, phase: Phase) -> Generator[dict[str, float], None, bool]:
+        """Returns whether it was asked to stop."""
         at, ranks, span = self.position, self.ranks, phase.block * phase.reuse
         clock = time.perf_counter()
         blocks = Blocks(
@@ -113,7 +114,8 @@ class Trainer:
             at.samples += phase.batch * ranks.size
             yield figures | {"step_seconds": seconds, "waiting_seconds": waited}
             if stopping:
-                return
+                return True
+        return False
 
     def run(self) -> Iterator[dict[str, float]]:
         """Yields each step's figures. It ends early, in all processes at one step, once any sets `stop_asked`."""
@@ -123,8 +125,8 @@ class Trainer:
             for phase in self.recipe.phases()
         ]
         while True:
-            yield from self._phase(phases[at.phase])
-            if self._through(phases[at.phase]) < 1 or at.phase == len(phases) - 1:
+            stopped = yield from self._phase(phases[at.phase])
+            if stopped or at.phase == len(phases) - 1:
                 return
             at.phase, at.phase_step, at.phase_began = at.phase + 1, 0, at.seconds
 

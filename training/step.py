@@ -29,12 +29,12 @@ class Step:
         # A replay reads the tensors that it was recorded with, so these three are written in place.
         self.targets: Any = None
         self._chosen = torch.zeros(2, phase.batch, dtype=torch.long, device=self.device)
-        groups = [group for optimiser in optimisers for group in optimiser.param_groups]
+        self._groups = groups = [group for optimiser in optimisers for group in optimiser.param_groups]
         boosts = [group.get("boost", 1.0) * phase.boosts.get(group.get("part", ""), 1.0) for group in groups]
         self._boosts = torch.tensor(boosts, device=self.device)
         self._rates = torch.zeros_like(self._boosts)
         for group, rate in zip(groups, self._rates, strict=True):
-            group.update(lr=rate, capturable=self._replayed)
+            group["lr"] = rate
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed)
@@ -73,6 +73,8 @@ class Step:
         torch.mul(self._boosts, rate, out=self._rates)
 
         def apply() -> None:
+            for group in self._groups:  # Adam refuses to be recorded without this, and warns if it is not
+                group["capturable"] = self._replayed and torch.cuda.is_current_stream_capturing()
             with self._autocast():  # for Muon's matrix products; weights and momentum stay in fp32
                 for optimiser in self.optimisers:
                     optimiser.step()

@@ -21,6 +21,12 @@ def test_slopes_and_wider_marks_cost_next_to_nothing(plane):
     assert cost(plane) < 0.02 * cost((X + Y) % 2)
 
 
+def test_a_pattern_locked_to_larger_cells_counts_only_for_that_cell():
+    locked, drifting = ((X % period < 4).float().expand(1, 3, 64, 64) for period in (8, 7))
+    assert checkerboard_loss(locked, 8) > 5 * checkerboard_loss(drifting, 8)
+    assert checkerboard_loss(locked) < 0.1 * checkerboard_loss(locked, 8)
+
+
 def test_each_sample_has_its_own_value():
     images = torch.stack((torch.zeros(3, 64, 64), ((X + Y) % 2).expand(3, -1, -1)))
     assert checkerboard_loss(images).tolist() == pytest.approx([0, cost((X + Y) % 2)])

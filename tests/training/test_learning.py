@@ -87,6 +87,26 @@ def test_paper_learns_with_all_five_losses():
     assert steps[0]["rate"] < steps[3]["rate"] <= 5e-4
 
 
+def test_painterly_trains_the_extractors_first_and_then_all_else():
+    run = trainer(preset="paper", recipe="painterly", steps=40)
+    ends = zip(run.recipe.phases(), (0.6, 0.9, 0.95, 1), strict=True)
+    phases = [replace(phase, until=until, block=1, reuse=50, warm_up=3) for phase, until in ends]
+    run.recipe.phases, network, steps = phases.copy, run.recipe.network, run.run()
+
+    def weights():
+        return [next(part.parameters()).clone() for part in (network.content_extractor, network.decoder)]
+
+    next(steps)
+    start, extracting = weights(), list(islice(steps, 23))
+    middle, rest = weights(), list(steps)
+    assert (
+        falls(extracting, "pure_content", 0.8) and falls(extracting, "pure_style", 0.8) and falls(rest, "pixels", 0.9)
+    )
+    assert list(map(torch.equal, start, middle)) == [False, True]
+    assert list(map(torch.equal, middle, weights())) == [True, False]
+    assert ["checkerboard" in figures for figures in rest if "style" in figures] == [False, False, True, True]
+
+
 def test_teaching_lowers_the_loss_and_runs_in_mixed_precision():
     run = trainer("fast", steps=40)
     before = painting_loss(run)

@@ -85,7 +85,10 @@ def test_a_killed_run_resumes_to_the_same_weights(flags, unbroken, tmp_path):
     assert same_state(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize("recipe", [["--preset", "paper", "--freeze-after", "1"], ["--from", "fast"]])
+@pytest.mark.parametrize(
+    "recipe",
+    [["--preset", "paper", "--freeze-after", "1"], ["--preset", "paper", "--recipe", "painterly"], ["--from", "fast"]],
+)
 def test_ctrl_c_saves_and_the_run_goes_on_unchanged(flags, recipe, tmp_path, monkeypatch):
     command = [*flags, *recipe, "--steps", "3", "--out"]
     assert train([*command, str(tmp_path / "whole")]) == 0
@@ -111,12 +114,12 @@ def test_a_run_of_an_earlier_format_goes_on(flags, tmp_path, monkeypatch):
         patch.setitem(PRESETS, "fast", Config("fast", width=96, layers=1))
         at_step(patch, 9, lambda _: signal.raise_signal(signal.SIGINT))
         assert train([*flags, "--out", str(tmp_path / "new"), "--steps", "14"]) == 130
-    for version in "123":
+    for version in "1234":
         shutil.copytree(tmp_path / "new", tmp_path / version)
         as_format(int(version), tmp_path / "new" / "state.safetensors", tmp_path / version / "state.safetensors")
-    for name in ("new", *"123"):
+    for name in ("new", *"1234"):
         assert train(["--out", str(tmp_path / name), "--resume"]) == 0
-    assert all(steps_of(tmp_path / old) == 14 and same_state(tmp_path / old, tmp_path / "new") for old in "123")
+    assert all(steps_of(tmp_path / old) == 14 and same_state(tmp_path / old, tmp_path / "new") for old in "1234")
 
 
 def test_refining_goes_on_from_the_bundled_weights(flags, tmp_path, capsys):
