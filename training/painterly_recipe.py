@@ -51,8 +51,8 @@ class PainterlyRecipe(PaintingRecipe):
 
     def phases(self) -> list[Phase]:
         batch, small, piece = self.options.batch or 16, Cut(64, (190, 420)), Cut(PIECE, (190, 420))
-        extract = Phase("extract", 0.06, small, small, batch, 2e-3, 30, 0.2, block=16, reuse=6, max_steps=1500)
-        rebuild = Phase("rebuild", 0.1, piece, piece, batch, 4e-4, 50, 0.8, block=16, reuse=6, max_steps=800)
+        extract = Phase("extract", 0.04, small, small, batch, 2e-3, 30, 0.2, block=16, reuse=6, max_steps=1500)
+        rebuild = Phase("rebuild", 0.12, piece, piece, batch, 4e-4, 50, 0.8, block=16, reuse=6, max_steps=2500)
         paint = Phase("paint", 0.5, *self.cuts(160, True), batch, 4e-4, 50, 0.9, block=16, reuse=6)
         photos, paintings = self.cuts(256, True)
         finish = replace(paint, name="finish", until=1, photos=photos, paintings=paintings, rate=3e-4, decay_from=0)
