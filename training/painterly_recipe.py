@@ -32,6 +32,12 @@ def drawing(image: Tensor) -> Tensor:
     return 0.5 + 0.45 * tones + 1.1 * (light - tones) - 2 * edges + TINT * (image - light)
 
 
+def _pieces(photos: Tensor, paintings: Tensor) -> Tensor:
+    """A corner of every other one."""
+    side = min(PIECE, photos.shape[2])
+    return torch.cat([images[i::2, :, :side, :side] for i, images in enumerate((photos, paintings))])
+
+
 class PainterlyRecipe(PaintingRecipe):
     """The extractors learn first and alone. They are most of a step's time, and from then on they only make targets."""
 
@@ -60,8 +66,8 @@ class PainterlyRecipe(PaintingRecipe):
 
     def begin(self, photos: Tensor, paintings: Tensor) -> None:
         if not self.options.refine:
-            start_extractors(self.network, torch.cat((photos, paintings)))
-            start_attention(self.network, torch.cat((photos, paintings)))
+            start_extractors(self.network, _pieces(photos, paintings))
+            start_attention(self.network, _pieces(photos, paintings))
             start_decoder(self.network.decoder)
 
     def enter(self, phase: Phase) -> None:
@@ -77,8 +83,7 @@ class PainterlyRecipe(PaintingRecipe):
         return torch.cat([network.style_extractor(channels_last(part), Scope()) for part in self.parts(images)])
 
     def prepare(self, phase: Phase, photos: Tensor, paintings: Tensor) -> Any:
-        side = min(PIECE, photos.shape[2])
-        pieces = torch.cat([images[i::2, :, :side, :side] for i, images in enumerate((photos, paintings))])
+        pieces = _pieces(photos, paintings)
         if phase.name == "extract":
             return pieces, drawing(pieces)
         own = pieces, self._pure_content(pieces), self._pure_style(pieces)
