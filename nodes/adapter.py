@@ -111,11 +111,8 @@ class Model:
         """ComfyUI may have moved the model out since the last node, so every node asks again."""
         memory = self._model.network.bytes_per_pixel * 1024**2
         management.load_models_gpu([self._patcher], memory, force_full_load=True)
-        try:
-            with naming_the_node():
-                yield self._model
-        finally:
-            self._model.network.replays.clear()  # ComfyUI would count their memory as free
+        with naming_the_node():
+            yield self._model
 
     def make_room(self, memory: int) -> None:
         management.free_memory(memory, self.device)
