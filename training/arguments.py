@@ -38,7 +38,7 @@ def train(argv: Sequence[str] | None = None) -> int:
     add("--style", metavar="DIR", help="paintings, in any nesting, or one file")
     add("--out", type=Path, required=True, metavar="DIR", help="gets model.safetensors, previews and curves")
     add("--preset", choices=get_args(Preset), help="train this network from nothing (default fast)")
-    add("--recipe", choices=get_args(PaperRecipeName), help="for paper: painterly made the bundled weights")
+    add("--recipe", choices=get_args(PaperRecipeName), help="for paper: its own losses (default) or fast's")
     add("--from", dest="base", metavar="MODEL", help="teach these paintings to a preset's weights or a checkpoint")
     add("--refine", action="store_const", const=True, help="with --from: go on training it for every style instead")
     add("--steps", type=whole, metavar="N", help="stop after N steps (default: the recipe's)")

@@ -1,4 +1,4 @@
-"""The `paper` network on `fast`'s losses, which teach it to paint in far less time than the published recipe."""
+"""The `paper` network on `fast`'s losses, with far less work a step than the published recipe."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
