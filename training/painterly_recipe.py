@@ -12,7 +12,7 @@ from ..puffnet.errors import PuffNetError
 from ..puffnet.layers import channels_last
 from ..puffnet.network import Blend, ContentFeatures, Network
 from ..puffnet.resample import smooth
-from ..puffnet.scope import Scope
+from ..puffnet.scope import PATCH, Scope
 from .data import Cut
 from .losses import mse, pixel_loss
 from .options import Options
@@ -44,6 +44,7 @@ class PainterlyRecipe(PaintingRecipe):
     name = "painterly"
     default_steps = 30000
     momentum = 0.9
+    checkerboards = PATCH, 15
     boosts: ClassVar = {"decoder.body.14": 0.1}  # the last layer acts on pixels
 
     def __init__(self, network: Network, vgg: Vgg, options: Options) -> None:
@@ -66,8 +67,9 @@ class PainterlyRecipe(PaintingRecipe):
 
     def begin(self, photos: Tensor, paintings: Tensor) -> None:
         if not self.options.refine:
-            start_extractors(self.network, _pieces(photos, paintings))
-            start_attention(self.network, _pieces(photos, paintings))
+            pieces = _pieces(photos, paintings)
+            start_extractors(self.network, pieces)
+            start_attention(self.network, pieces)
             start_decoder(self.network.decoder)
 
     def enter(self, phase: Phase) -> None:
@@ -100,10 +102,8 @@ class PainterlyRecipe(PaintingRecipe):
     def forward(self, phase: Phase, targets: Any, photos: Tensor, paintings: Tensor, samples: int) -> dict[str, Tensor]:
         if phase.name == "extract":
             images, drawings = (x[photos] for x in targets)
-            lines, colours = (
-                pixel_loss(self._pure_content(images), drawings),
-                pixel_loss(self._pure_style(images), images),
-            )
+            lines = pixel_loss(self._pure_content(images), drawings)
+            colours = pixel_loss(self._pure_style(images), images)
             return {"pure_content": lines, "pure_style": colours, "total": 20 * (lines + colours)}
         if phase.name == "rebuild":
             images, *pure = (x[photos] for x in targets)

@@ -22,7 +22,6 @@ from .options import Options
 from .recipe import Recipe
 from .vgg import Vgg
 
-CHECKERBOARDS = {"fast": (2, 40), "paper": (PATCH, 15)}  # the decoder's cell, and the weight of the loss
 CLOSEST = 192  # a larger crop sees more of a picture, at the same zoom
 USUAL_STYLE_LOSS = 2.9
 PIECE = 96  # pixels of a painting that the identity loss looks at
@@ -56,6 +55,7 @@ class PaintingRecipe(Recipe):
     content_weight: Tensor
     steering = 0.004  # how fast the weight answers
     momentum = 0.95  # Muon's
+    checkerboards = 2, 40  # the side of the cells, and the weight of the loss
     # Multiples of the learning rate. The couplings act on pixels, where a little noise in the weights shows.
     # The residual blocks start idle, and are where the network learns to paint.
     boosts: ClassVar = {"couplings": 0.1, "embedding": 1, "ete.0.ffn": 3, "decoder.middle.0": 3, "decoder.fine.0": 3}
@@ -130,7 +130,7 @@ class PaintingRecipe(Recipe):
         total = total + 5 * losses["covariance"] + 2 * losses["overshoot"]
         if flaws:
             losses["halo"] = halo_loss(seen, taps[1], photos.empty[chosen]).mean()
-            cell, weight = CHECKERBOARDS[network.config.preset]
+            cell, weight = self.checkerboards
             losses["checkerboard"] = checkerboard_loss(seen, cell).mean()
             losses["rim"] = rim_loss(seen, _windows(photos.images[chosen], corners)).mean()
             total = total + 7 * losses["halo"] + weight * losses["checkerboard"] + 2 * losses["rim"]

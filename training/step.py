@@ -15,13 +15,8 @@ class Step:
     def __init__(
         self, recipe: Recipe, phase: Phase, optimisers: list[torch.optim.Optimizer], ranks: Ranks, mixed: bool
     ) -> None:
-        self.recipe, self.phase, self.optimisers, self.device, self.mixed = (
-            recipe,
-            phase,
-            optimisers,
-            ranks.device,
-            mixed,
-        )
+        self.recipe, self.phase, self.optimisers = recipe, phase, optimisers
+        self.device, self.mixed = ranks.device, mixed
         self._module = ranks.wrap(recipe.train())
         self._replayed = self.device.type == "cuda" and ranks.size == 1 and recipe.replayable
         self._replays: dict[str, Replay] = {}
