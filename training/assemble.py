@@ -6,6 +6,7 @@ import torch
 
 from ..puffnet.checkpoint import Checkpoint, build
 from ..puffnet.config import Config
+from ..puffnet.errors import PuffNetError
 from ..puffnet.loading import best_dtype
 from .data import Pictures, hold
 from .fast_recipe import FastRecipe
@@ -35,7 +36,10 @@ def assemble(
     network = start.network() if isinstance(start, Checkpoint) else build(start)
     mixed = _mixed(options, ranks.device)
     teaching = options.base is not None and not options.refine
-    published = network.config.preset == "paper" and options.recipe == "published" and not teaching
+    paper = network.config.preset == "paper" and not teaching
+    if options.recipe != "published" and not paper:
+        raise PuffNetError("--recipe is for the paper network: add --preset paper, or --refine a paper model.")
+    published = paper and options.recipe == "published"
     vgg = Vgg(options.vgg or ("vgg19" if published else "vgg16"), ranks.device)
     recipe: Recipe
     if teaching:

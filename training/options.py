@@ -40,8 +40,6 @@ class Options:
             raise PuffNetError(f"--crop must be a multiple of 32, from 64 up, not {self.crop}.")
         if self.workers is not None and self.workers < 0:
             raise PuffNetError(f"--workers must be 0 or more, not {self.workers}.")
-        if self.recipe != "published" and self.preset != "paper" and not self.refine:
-            raise PuffNetError("--recipe chooses how the paper preset is trained: add --preset paper.")
         if self.refine and self.base is None:
             raise PuffNetError("--refine goes on from trained weights: name them with --from.")
         if self.base is not None and (self.preset is not None or self.config() != PRESETS["fast"]):

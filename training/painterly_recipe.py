@@ -26,9 +26,9 @@ TINT = 0.12  # of a photo's colour that its drawing keeps: enough to tell a sky 
 
 def drawing(image: Tensor) -> Tensor:
     """What the content extractor learns to make: the picture's edges and detail, on faint grey tones."""
-    light = luma(image)
-    tones = smooth(light, 4)
-    edges = (smooth(image, 2) - smooth(image, 4)).square().mean(1, keepdim=True).add(0.01**2).sqrt()
+    blurred = smooth(image, 4)
+    light, tones = luma(image), luma(blurred)
+    edges = (smooth(image, 2) - blurred).square().mean(1, keepdim=True).add(0.01**2).sqrt()
     return 0.5 + 0.45 * tones + 1.1 * (light - tones) - 2 * edges + TINT * (image - light)
 
 

@@ -132,6 +132,12 @@ def test_refining_goes_on_from_the_bundled_weights(flags, tmp_path, capsys):
     assert 0 < (after.weights[name] - before.weights[name]).abs().max() < 0.01
 
 
+@pytest.mark.parametrize("network", [[], ["--from", "fast"], ["--from", "fast", "--refine"]])
+def test_a_recipe_for_another_network_is_refused(flags, network, tmp_path, capsys):
+    assert train([*flags, *network, "--recipe", "painterly", "--steps", "1", "--out", str(tmp_path)]) == 1
+    assert "--preset paper" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
 def full_disk(monkeypatch):
     def write_bytes(path, data):
         path.write_text("half")
