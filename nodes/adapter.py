@@ -108,9 +108,10 @@ class Model:
 
     @contextmanager
     def loaded(self) -> Iterator[PuffNet]:
-        """ComfyUI may have moved the model out since the last node, so every node asks again."""
-        memory = self._model.network.bytes_per_pixel * 1024**2
-        management.load_models_gpu([self._patcher], memory, force_full_load=True)
+        """ComfyUI may have moved the model out since the last node. If so, it no longer counts it as in use."""
+        if self._patcher not in management.loaded_models(only_currently_used=True):
+            memory = self._model.network.bytes_per_pixel * 1024**2
+            management.load_models_gpu([self._patcher], memory, force_full_load=True)
         with naming_the_node():
             yield self._model
 

@@ -110,3 +110,16 @@ def test_a_strength_list_spreads_over_the_frames(call):
     assert call("StrengthList", "0, 2,", torch.zeros(5, 1, 1, 3)) == ([0, 0.5, 1, 1.5, 2],)
     with pytest.raises(ValueError, match="Write the strengths like"):
         call("StrengthList", "weak; strong")
+
+
+def test_the_model_is_loaded_again_only_after_comfyui_wanted_its_memory(call, monkeypatch):
+    import comfy.model_management as management
+
+    model, image, loads = call("LoadPuffNet", "fast", "fp32")[0], torch.full((1, 32, 32, 3), 0.5), []
+    load = management.load_models_gpu
+    monkeypatch.setattr(management, "load_models_gpu", lambda *args, **named: loads.append(load(*args, **named)))
+    for unload, expected in [(False, 1), (False, 1), (True, 2), (False, 2)]:
+        if unload:
+            management.unload_all_models()
+        call("ContentExtract", model, image)
+        assert len(loads) == expected
