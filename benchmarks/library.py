@@ -28,7 +28,7 @@ def peer(args: Namespace) -> None:
     header("Size", "Ours", "Peer", "Ratio", "Our memory", "Peer's memory")
     for size in args.sizes:
         times = side_by_side(rivals, partial(batch, size), args.rounds)
-        memory = (added_memory(partial(work, *batch(size, 0)), model.device) for work in rivals.values())
+        memory = (added_memory(partial(work, *batch(size, 0)), model) for work in rivals.values())
         row(label(size), *map(ms, times.values()), f"{times['peer'] / times['ours']:.1f}x", *memory)
 
 
@@ -51,13 +51,14 @@ def stages(args: Namespace) -> None:
     for size in args.sizes:
         times = side_by_side(work, partial(inputs, size), args.rounds)
         whole = partial(model.stylize, *pictures(size, 0, model.device))
+        model.network.replays.clear()  # a replay would go uncounted
         with FlopCounterMode(display=False) as counter:
             whole()
         giga = counter.get_total_flops() / 1e9
         row(
             label(size),
             *map(ms, times.values()),
-            added_memory(whole, model.device),
+            added_memory(whole, model),
             f"{giga:.1f}",
             f"{giga / times['All']:.0f}",
         )

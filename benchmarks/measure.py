@@ -14,6 +14,7 @@ from torch import Tensor
 
 import puffnet
 from puffnet.bundled import EXAMPLES
+from puffnet.graphs import PLAIN_RUNS
 from puffnet.resample import resize
 from puffnet.tiles import release_freed_memory
 
@@ -75,12 +76,15 @@ def watching_memory(pid: int | None = None) -> Iterator[list[int]]:
         thread.join()
 
 
-def added_memory(work: Callable[[], object], device: torch.device) -> str:
-    """The peak above what was in use before."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        work()
-        return f"{torch.cuda.max_memory_allocated(device) / 1e6:.0f} MB"
+def added_memory(work: Callable[[], object], model: puffnet.PuffNet) -> str:
+    """The peak above what was in use before. On a GPU, all that PyTorch reserves, with the inputs and recordings."""
+    if model.device.type == "cuda":
+        model.network.replays.clear()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats(model.device)
+        for _ in range(PLAIN_RUNS + 2):
+            work()
+        return f"{torch.cuda.max_memory_reserved(model.device) / 1e6:.0f} MB"
     release_freed_memory()  # or freed memory would be used again unseen
     with watching_memory() as samples:
         work()

@@ -102,6 +102,8 @@ class Model:
         self.checkpoint, self.precision = checkpoint, precision
         self.device = management.get_torch_device()
         self._model = prepare(checkpoint, self.device, precision)
+        # ComfyUI has its own allocator, and would count a recording's memory as free.
+        self._model.network.replays.enabled = False
         self._patcher = comfy.model_patcher.ModelPatcher(
             self._model.network, self.device, management.unet_offload_device()
         )

@@ -21,7 +21,7 @@ from .tiles import ALIGN, Window, release_freed_memory, windows
 BAND = 3  # the radius of the blur that parts the new detail from the picture so far
 PHOTO_DETAIL = 0.6  # how much of the photo's own fine detail guides the new marks
 NEW_MARKS = 0.4  # at full strength, new fine marks would hide the large ones
-WHOLE_PIXELS = 1200**2  # past this, the statistics come from a probe
+WHOLE_PIXELS = 1500**2  # past this, the statistics come from a probe
 PROBE_CROPS, PROBE_CROP = 5, 96  # the probe is a square of so many crops a side, of so many pixels
 TILES_A_RELEASE = 6  # the memory is slow to get back, so not after each
 
@@ -48,7 +48,7 @@ def _octave(
 ) -> Tensor:
     size = (photo.shape[2], photo.shape[3])
     padded = round_up(size, ALIGN)
-    contrast = [float(luma(sample(x, SAMPLES).mT[..., None]).std(correction=0)) for x in (painted, photo)]
+    contrast = [luma(sample(x, SAMPLES).mT[..., None]).std(correction=0).to(network.where) for x in (painted, photo)]
     gain = PHOTO_DETAIL * (contrast[0] + 0.05) / (contrast[1] + 0.05)
 
     def layers(window: Window) -> Tensor:
@@ -58,7 +58,7 @@ def _octave(
 
     def refine(both: Tensor, scope: Scope) -> Tensor:
         base, brightness = both.split(3, dim=1)
-        guide = torch.add(base, brightness - smooth(brightness, BAND), alpha=gain)
+        guide = base + (brightness - smooth(brightness, BAND)).mul_(gain)
         fresh = network.repaint(network.take(guide), style, scope).float()
         return smooth(base - fresh, BAND).add_(fresh).clamp_(0, 1)
 

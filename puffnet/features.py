@@ -1,16 +1,12 @@
 """What the public stages pass on: image -> Content and Style -> Fused -> image."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from .network import ContentFeatures
 from .resample import previews
 from .style import Look
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,17 +47,3 @@ class FusedFrame:
 class Fused:
     model_id: str
     frames: tuple[FusedFrame, ...]
-
-
-def moved(value: T, device: torch.device) -> T:
-    """`value` with every tensor inside it on `device`."""
-    result: Any = value
-    if isinstance(value, Tensor):
-        result = value.to(device)
-    elif isinstance(value, tuple):
-        result = tuple(moved(item, device) for item in value)
-    elif isinstance(value, dict):
-        result = {key: moved(item, device) for key, item in value.items()}
-    elif is_dataclass(value) and not isinstance(value, type):
-        result = replace(value, **{f.name: moved(getattr(value, f.name), device) for f in fields(value)})
-    return result

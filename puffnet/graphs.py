@@ -1,21 +1,25 @@
-"""CUDA graphs. A GPU finishes these small layers sooner than Python can start them, so the trainer records them.
+"""CUDA graphs. A GPU finishes these small layers sooner than Python can start them, so work that recurs is recorded.
 
 Recorded work must not read a tensor's value, nor copy one from the CPU: such constants have to be `remembered`.
 """
 
+import threading
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from dataclasses import is_dataclass
 from functools import cache, lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
+from .nested import mapped, taken_apart
+
 T = TypeVar("T")
 Maker = TypeVar("Maker", bound=Callable[..., Any])
 
 PLAIN_RUNS = 2  # before work is recorded. They also set up the libraries that it calls
+KEPT = 8  # kinds of work. A picture is four
 
 _held: ContextVar[dict[Hashable, Any] | None] = ContextVar("held", default=None)
 
@@ -46,15 +50,10 @@ def constant(values: tuple[Any, ...], device: torch.device, dtype: torch.dtype =
     return torch.tensor(values, dtype=dtype, device=device)
 
 
-def overwrite(target: Any, source: Any) -> None:
-    """Copy the tensors inside tuples, lists and dataclasses to those of another value of the same form."""
-    if isinstance(target, Tensor):
+def overwrite(targets: object, sources: object) -> None:
+    """Copy the tensors inside one value to those inside another of the same form."""
+    for target, source in zip(taken_apart(targets)[0], taken_apart(sources)[0], strict=True):
         target.copy_(source)
-    elif isinstance(target, tuple | list):
-        for pair in zip(target, source, strict=True):
-            overwrite(*pair)
-    elif is_dataclass(target):
-        overwrite(list(vars(target).values()), list(vars(source).values()))
 
 
 @cache
@@ -78,10 +77,14 @@ class Replay:
         finally:
             _held.reset(token)
 
-    def __call__(self, work: Callable[[], T]) -> T:
+    def plainly(self, work: Callable[[], T]) -> T:
+        result = self._holding(work)
         self.runs += 1
-        if self.runs <= PLAIN_RUNS:
-            return self._holding(work)
+        return result
+
+    def __call__(self, work: Callable[[], T]) -> T:
+        if self.runs < PLAIN_RUNS:
+            return self.plainly(work)
         with torch.cuda.device(self.device):
             if self._graph is None:
                 torch.cuda.synchronize()
@@ -96,3 +99,43 @@ class Replay:
                 self._graph = graph
             self._graph.replay()
         return self._result
+
+
+class Replays:
+    """The work that a network did last, by kind. Inputs are copied in and results out, so callers see plain calls."""
+
+    def __init__(self) -> None:
+        self.enabled = True
+        self._kinds: OrderedDict[Hashable, tuple[Replay, list[Any]]] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Replays, ()  # a copy of a network has other weights to read
+
+    def clear(self) -> None:
+        with self._lock:
+            self._kinds.clear()
+
+    def run(self, name: Hashable, work: Callable[..., T], inputs: tuple[Any, ...], room: Callable[[], bool]) -> T:
+        """`work(*inputs)`. `name` must tell apart all that the inputs do not. `room` says if memory can be spared."""
+        tensors, form = taken_apart(inputs)
+        if not (self.enabled and all(x.is_cuda for x in tensors)):
+            return work(*inputs)
+        device = tensors[0].device
+        key = name, form, torch.cuda.current_stream(device), torch.is_autocast_enabled("cuda")
+        with self._lock:
+            replay, slots = self._kinds[key] = self._kinds.pop(key, (Replay(device), []))
+            if len(self._kinds) > KEPT:
+                self._kinds.popitem(last=False)
+            if not slots and (replay.runs < PLAIN_RUNS or not room()):
+                return replay.plainly(lambda: work(*inputs))
+            try:
+                if slots:
+                    overwrite(slots, inputs)
+                else:
+                    with torch.inference_mode(False):
+                        slots += mapped(inputs, lambda x: x.detach().clone())
+                return mapped(replay(lambda: work(*slots)), Tensor.clone)
+            except BaseException:
+                self._kinds.clear()  # if memory ran out, the next try needs theirs
+                raise

@@ -116,7 +116,7 @@ class Marks(nn.Module):
         queries = torch.cat((colour, shape, -self.shun / (1 + (2 * length.detach() / typical).square())), dim=2)
         logits = product(queries, joined([bank.keys[:, 0] for bank, _ in banks], 1).detach().float().mT)
 
-        noise = rows(scope.noise("marks", CODE, tokens)[..., ::STEP, ::STEP]) @ _codes(logits.shape[2], logits.device)
+        noise = rows(scope.noise("marks", CODE, tokens, STEP)) @ _codes(logits.shape[2], logits.device)
         shares = torch.cat([logits.new_full(b.keys.shape[2:3], CHANCE / 2 * math.log(w)) for b, w in banks])
         logits = logits + noise + shares
         # The floor keeps denormal numbers, which are slow, out of the product with the values.

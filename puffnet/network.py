@@ -5,11 +5,13 @@ Pictures are BCHW RGB, with sides of two or more whole tokens.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .config import Config
+from .graphs import Replays
 from .layers import joined
 from .matching import Moments, weighted_sum
 from .scope import Scope
@@ -72,6 +74,11 @@ class Network(nn.Module, ABC):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
+        self.replays = Replays()
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        self.replays.clear()  # the weights are about to move
+        return super()._apply(*args, **kwargs)
 
     def take(self, image: Tensor) -> Tensor:
         """`image` on the network's device, in its precision and layout."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeVar
 
 import torch
@@ -13,8 +12,9 @@ from .colour import recolour
 from .compose import compose, opacity, shares
 from .enlarge import enlarge
 from .errors import PuffNetError
-from .features import Coat, Frame, FusedFrame, moved
+from .features import Coat, Frame, FusedFrame
 from .inputs import hide, split_alpha
+from .nested import moved, taken_apart
 from .network import Blend, Network
 from .progress import Progress, part
 from .resample import pad_to, resize, round_up
@@ -25,11 +25,13 @@ from .video import ClipMemory
 
 T = TypeVar("T")
 
+RECORDED_SHARE = 0.25  # of a GPU's free memory, at most, that a recorded stage may keep
+SENT_WHOLE = 1500**2  # pixels. A larger photo goes to the GPU a tile at a time
 
-@torch.inference_mode()
-def _quickly(stage: Callable[..., T], *inputs: object) -> T:
+
+def _quickly(stage: Callable[..., T]) -> Callable[..., T]:
     """Spares each small operation autograd's bookkeeping. Only a copy of the result may be changed or trained on."""
-    return stage(*inputs)
+    return torch.inference_mode()(stage)
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,23 @@ class Painter:
     tile: int | None
     progress: Progress
 
-    def _run(self, work: Callable[[Scope], T], weight: Tensor | None, strength: float = 1.0, seed: int = 0) -> T:
+    def _run(
+        self, stage: Callable[..., T], *inputs: object, weight: Tensor | None, strength: float = 1.0, seed: int = 0
+    ) -> T:
+        """`stage(*inputs, scope)`. It must read nothing else that differs between calls, since a GPU may replay it."""
         network = self.network
-        scope = Scope(strength, seed, weight=weight, tick=lambda: self.progress(0))
-        tile = self.tile or auto_tile(network.where, network.bytes_per_pixel, network.cpu_tile)
-        return shrinking(lambda tile: work(replace(scope, tile=tile, memory={})), tile)
+
+        def attempt(tile: int) -> T:
+            def work(weight: Tensor | None, *inputs: object) -> T:
+                return stage(*inputs, Scope(strength, seed, weight=weight, tile=tile, tick=lambda: self.progress(0)))
+
+            def room() -> bool:
+                held = 3 * sum(x.nbytes for x in taken_apart(inputs)[0]) + tile**2 * network.bytes_per_pixel
+                return held < RECORDED_SHARE * torch.cuda.mem_get_info(network.where)[0]
+
+            return network.replays.run((stage.__name__, tile, strength, seed), work, (weight, *inputs), room)
+
+        return shrinking(attempt, self.tile or auto_tile(network.where, network.bytes_per_pixel, network.cpu_tile))
 
     def _sent(self, value: T, picture: Tensor) -> T:
         """Something that came from `picture`, on the network's device."""
@@ -68,14 +82,14 @@ class Painter:
     def extract_content(self, photo: Tensor, stroke_size: float) -> Frame:
         canvas = canvas_size(photo.shape, stroke_size)
         image = self.network.take(self._fit(hide(*split_alpha(photo)), canvas))
-        features = self._run(partial(_quickly, self.network.extract_content, image), self._weight(photo, canvas))
+        features = self._run(_quickly(self.network.extract_content), image, weight=self._weight(photo, canvas))
         return Frame(photo, canvas, self._returned(features, photo))
 
     def extract_style(self, image: Tensor, stroke_size: float) -> Painting:
         """`image` is as `keep` returns it."""
         size = stroke_scaled(image.shape, stroke_size)
         fitted = self.network.take(self._fit(hide(*split_alpha(image)), size))
-        features = self._run(partial(_quickly, self.network.extract_style, fitted), self._weight(image, size))
+        features = self._run(_quickly(self.network.extract_style), fitted, weight=self._weight(image, size))
         return Painting(image, stroke_size, size, self._returned(features, image))
 
     def _blend(self, look: Look) -> Blend:
@@ -87,22 +101,31 @@ class Painter:
             source = frame if fits else self.extract_content(frame.photo, look.stroke_size)
             content, style = self._sent(source.features, frame.photo), self._blend(look)
             weight = self._weight(frame.photo, source.canvas)
-            fused = self._run(partial(_quickly, self.network.fuse, content, style), weight, strength, look.seed)
+            fused = self._run(
+                _quickly(self.network.fuse), content, style, weight=weight, strength=strength, seed=look.seed
+            )
             return Coat(look, source.canvas, self._returned(fused, frame.photo))
 
         return FusedFrame(frame.photo, strength, tuple(map(coat, looks)) if strength > 0 else ())
 
+    def _finish(
+        self, fused: tuple[Tensor, ...], style: Blend, canvas: tuple[int, int], photo: Tensor | None, scope: Scope
+    ) -> Tensor:
+        """The picture, enlarged to the size of `photo` if there is one."""
+        painted = _quickly(self.network.decode)(fused, style, scope)[..., : canvas[0], : canvas[1]].float().clamp(0, 1)
+        if photo is None:
+            return painted
+        return enlarge(self.network, painted, photo, style, replace(scope, tick=lambda: None), self.progress)
+
     def _paint(self, frame: FusedFrame, coat: Coat, photo: Tensor) -> Tensor:
-        network, style, (height, width) = self.network, self._blend(coat.look), coat.canvas
-
-        def work(scope: Scope) -> Tensor:
-            painted = _quickly(network.decode, self._sent(coat.features, photo), style, scope)
-            painted = painted[..., :height, :width].float().clamp(0, 1)
-            if coat.canvas == photo.shape[2:]:
-                return painted.to(photo.device)
-            return enlarge(network, painted, photo, style, replace(scope, tick=lambda: None), self.progress)
-
-        return self._run(work, self._weight(frame.photo, coat.canvas), frame.strength, coat.look.seed)
+        guide = None if coat.canvas == photo.shape[2:] else photo
+        if guide is not None and self.network.where.type == "cuda" and guide[0, 0].numel() <= SENT_WHOLE:
+            guide = guide.to(self.network.where)
+        inputs = self._sent(coat.features, photo), self._blend(coat.look), coat.canvas, guide
+        weight = self._weight(frame.photo, coat.canvas)
+        return self._run(self._finish, *inputs, weight=weight, strength=frame.strength, seed=coat.look.seed).to(
+            photo.device
+        )
 
     def decode(self, frame: FusedFrame, clip: ClipMemory | None) -> Tensor:
         rgb, alpha = split_alpha(frame.photo)

@@ -8,11 +8,19 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from .graphs import remembered
 from .tiles import Window, windows
 
 T = TypeVar("T")
 
 PATCH = 8  # pixels to a token's side
+
+
+@remembered(8)
+def _noise(seed: str, size: tuple[int, int], channels: int, step: int, device: torch.device) -> Tensor:
+    generator = torch.Generator().manual_seed(zlib.crc32(seed.encode()))
+    drawn = torch.randn(1, *size, channels, generator=generator)
+    return drawn[:, ::step, ::step].contiguous().to(device).permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -42,17 +50,14 @@ class Scope:
         window, (height, width) = self.place
         return Window(*(edge // PATCH for edge in astuple(window))), (height // PATCH, width // PATCH)
 
-    def noise(self, name: str, channels: int, like: Tensor) -> Tensor:
-        """Gaussian noise for each token of `like`, fixed by the seed and the token's place, on any device."""
+    def noise(self, name: str, channels: int, like: Tensor, step: int = 1) -> Tensor:
+        """Gaussian noise for every `step`th token of `like`, fixed by the seed and the token's place, on any device."""
+        down, across = like[..., ::step, ::step].shape[2:]
         if self.seed is None:
-            return torch.randn(len(like), *like.shape[2:], channels, device=like.device).permute(0, 3, 1, 2)
+            return torch.randn(len(like), down, across, channels, device=like.device).permute(0, 3, 1, 2)
         window, size = self.tokens_place(like)
-
-        def draw() -> Tensor:
-            generator = torch.Generator().manual_seed(zlib.crc32(f"{self.seed} {name}".encode()))
-            return torch.randn(1, *size, channels, generator=generator).permute(0, 3, 1, 2)
-
-        return window.of(self.once(f"{name} noise {size}", draw)).to(like.device)
+        whole = _noise(f"{self.seed} {name}", size, channels, step, like.device)
+        return whole.narrow(2, window.top // step, down).narrow(3, window.left // step, across)
 
     def in_cache(self, x: Tensor, side: int) -> "Scope":
         """For layers bound by memory traffic: on a CPU, tiles of at most `side`, which stay in its cache."""

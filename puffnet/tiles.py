@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 ALIGN = 32  # tiles start on the coarsest grid of any layer, so that each sees what it would in the whole picture
 MIN_TILE = 64
+GPU_TILE = 2048  # larger ones take more memory and no less time
 
 
 @dataclass(frozen=True)
@@ -59,20 +60,17 @@ def windows(height: int, width: int, tile: int) -> Iterator[Window]:
 
 
 @lru_cache(1)
-def _free_ram(_second: int) -> int:
+def _free_memory(device: torch.device, _second: int) -> int:
     """Asked at most once a second, since asking takes as long as a layer."""
-    return psutil.virtual_memory().available
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 def auto_tile(device: torch.device, bytes_per_pixel: int, cpu_tile: int) -> int:
     """The side of a tile that takes at most half of the free memory. A CPU is fastest on smaller ones."""
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + cached
-    else:
-        free = _free_ram(int(time.monotonic()))
-    side = math.isqrt(min(free // 2, 2**31) // bytes_per_pixel)
-    return max(min(side, cpu_tile) if device.type == "cpu" else side, MIN_TILE)
+    side = math.isqrt(min(_free_memory(device, int(time.monotonic())) // 2, 2**31) // bytes_per_pixel)
+    return max(min(side, cpu_tile if device.type == "cpu" else GPU_TILE), MIN_TILE)
 
 
 def release_freed_memory() -> None:
