@@ -18,7 +18,9 @@ def as_on_a_gpu(monkeypatch):
     return run
 
 
-def test_they_paint_the_same_picture(model, photo, starry, as_on_a_gpu):
+def test_they_paint_the_same_picture(model, photo, starry, as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr(model.network.replays, "enabled", False)  # recording needs a real one
+
     def paint():
         return model.stylize(photo, starry, 0.8, stroke_size=2)
 
