@@ -1,17 +1,15 @@
 """Running two layers as one."""
 
-from typing import TypeVar
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .layers import Conv, FixedBatchNorm, UpConv
 
-Bias = TypeVar("Bias", Tensor, Tensor | None)
 
-
-def absorb(weight: Tensor, bias: Bias, matrix: Tensor, offset: Tensor | None) -> tuple[Tensor, Bias]:
+def absorb[Bias: (Tensor, Tensor | None)](
+    weight: Tensor, bias: Bias, matrix: Tensor, offset: Tensor | None
+) -> tuple[Tensor, Bias]:
     """A convolution's weight and bias, with a linear map of its input taken in."""
     if offset is not None:
         bias = F.linear(offset, weight.sum((2, 3)), bias)

@@ -8,15 +8,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from functools import cache, lru_cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from .nested import mapped, taken_apart
-
-T = TypeVar("T")
-Maker = TypeVar("Maker", bound=Callable[..., Any])
 
 PLAIN_RUNS = 2  # before work is recorded. They also set up the libraries that it calls
 KEPT = 8  # kinds of work. A picture is four
@@ -24,7 +21,7 @@ KEPT = 8  # kinds of work. A picture is four
 _held: ContextVar[dict[Hashable, Any] | None] = ContextVar("held", default=None)
 
 
-def remembered(most: int) -> Callable[[Maker], Maker]:
+def remembered[Maker: Callable[..., Any]](most: int) -> Callable[[Maker], Maker]:
     """`lru_cache` for tensors. A recording holds on to those that it reads, however long ago the cache dropped them."""
 
     def decorate(make: Maker) -> Maker:
@@ -70,19 +67,19 @@ class Replay:
         self._graph: torch.cuda.CUDAGraph | None = None
         self._result: Any = None
 
-    def _holding(self, work: Callable[[], T]) -> T:
+    def _holding[T](self, work: Callable[[], T]) -> T:
         token = _held.set(self._constants)
         try:
             return work()
         finally:
             _held.reset(token)
 
-    def plainly(self, work: Callable[[], T]) -> T:
+    def plainly[T](self, work: Callable[[], T]) -> T:
         result = self._holding(work)
         self.runs += 1
         return result
 
-    def __call__(self, work: Callable[[], T]) -> T:
+    def __call__[T](self, work: Callable[[], T]) -> T:
         if self.runs < PLAIN_RUNS:
             return self.plainly(work)
         with torch.cuda.device(self.device):
@@ -116,7 +113,7 @@ class Replays:
         with self._lock:
             self._kinds.clear()
 
-    def run(self, name: Hashable, work: Callable[..., T], inputs: tuple[Any, ...], room: Callable[[], bool]) -> T:
+    def run[T](self, name: Hashable, work: Callable[..., T], inputs: tuple[Any, ...], room: Callable[[], bool]) -> T:
         """`work(*inputs)`. `name` must tell apart all that the inputs do not. `room` says if memory can be spared."""
         tensors, form = taken_apart(inputs)
         if not (self.enabled and all(x.is_cuda for x in tensors)):

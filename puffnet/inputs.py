@@ -2,15 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from .errors import PuffNetError
 from .limits import check_size
-
-T = TypeVar("T")
 
 OVERSHOOT = 16  # filters leave values a little outside 0..1; more than this is another scale, such as 0..255
 
@@ -70,5 +67,5 @@ def batch_size(**lengths: int) -> int:
     return max(lengths.values())
 
 
-def nth(batch: Sequence[T], index: int) -> T:
+def nth[T](batch: Sequence[T], index: int) -> T:
     return batch[index if len(batch) > 1 else 0]

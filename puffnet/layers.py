@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +12,6 @@ from torch import Tensor, nn
 
 from .padding import padded
 from .resample import shuffle
-
-Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
 
 SMALL = 2**18  # numbers in a feature map
 
@@ -120,7 +118,7 @@ def conv(
     return Conv(inputs, outputs, kernel, stride, padding, 1, groups, bias, mode)  # type: ignore[arg-type]
 
 
-def he_init(layer: Layer, gain: float = 1.0) -> Layer:
+def he_init[Layer: (nn.Conv2d, nn.Linear)](layer: Layer, gain: float = 1.0) -> Layer:
     if not layer.weight.is_meta:  # there, drawing numbers would import torch's compiler, which takes a second
         nn.init.normal_(layer.weight, std=gain * (2 / layer.weight[0].numel()) ** 0.5)
     if layer.bias is not None:

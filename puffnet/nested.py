@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-T = TypeVar("T")
 
-
-def mapped(value: T, change: Callable[[Tensor], Tensor]) -> T:
+def mapped[T](value: T, change: Callable[[Tensor], Tensor]) -> T:
     """`value` with every tensor inside it changed."""
     result: Any = value
     if isinstance(value, Tensor):
@@ -24,7 +22,7 @@ def mapped(value: T, change: Callable[[Tensor], Tensor]) -> T:
     return result
 
 
-def moved(value: T, device: torch.device) -> T:
+def moved[T](value: T, device: torch.device) -> T:
     return mapped(value, lambda x: x.to(device))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -23,13 +22,11 @@ from .style import Look, Painting
 from .tiles import auto_tile, shrinking
 from .video import ClipMemory
 
-T = TypeVar("T")
-
 RECORDED_SHARE = 0.25  # of a GPU's free memory, at most, that a recorded stage may keep
 SENT_WHOLE = 1500**2  # pixels. A larger photo goes to the GPU a tile at a time
 
 
-def _quickly(stage: Callable[..., T]) -> Callable[..., T]:
+def _quickly[T](stage: Callable[..., T]) -> Callable[..., T]:
     """Spares each small operation autograd's bookkeeping. Only a copy of the result may be changed or trained on."""
     return torch.inference_mode()(stage)
 
@@ -42,7 +39,7 @@ class Painter:
     tile: int | None
     progress: Progress
 
-    def _run(
+    def _run[T](
         self, stage: Callable[..., T], *inputs: object, weight: Tensor | None, strength: float = 1.0, seed: int = 0
     ) -> T:
         """`stage(*inputs, scope)`. It must read nothing else that differs between calls, since a GPU may replay it."""
@@ -60,11 +57,11 @@ class Painter:
 
         return shrinking(attempt, self.tile or auto_tile(network.where, network.bytes_per_pixel, network.cpu_tile))
 
-    def _sent(self, value: T, picture: Tensor) -> T:
+    def _sent[T](self, value: T, picture: Tensor) -> T:
         """Something that came from `picture`, on the network's device."""
         return value if picture.device == self.network.where else moved(value, self.network.where)
 
-    def _returned(self, value: T, picture: Tensor) -> T:
+    def _returned[T](self, value: T, picture: Tensor) -> T:
         return value if picture.device == self.network.where else moved(value, picture.device)
 
     def _fit(self, image: Tensor, size: tuple[int, int]) -> Tensor:

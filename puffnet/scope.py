@@ -3,15 +3,13 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .graphs import remembered
 from .tiles import Window, windows
-
-T = TypeVar("T")
 
 PATCH = 8  # pixels to a token's side
 
@@ -37,7 +35,7 @@ class Scope:
     place: tuple[Window, tuple[int, int]] | None = None
     memory: dict[str, Any] = field(default_factory=dict)
 
-    def once(self, name: str, measure: Callable[[], T]) -> T:
+    def once[T](self, name: str, measure: Callable[[], T]) -> T:
         """A global quantity. Scopes that share `memory` measure it once, so all of a picture's tiles agree."""
         if name not in self.memory:
             self.memory[name] = measure()

@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise, product
-from typing import TypeVar
 
 import psutil
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 ALIGN = 32  # tiles start on the coarsest grid of any layer, so that each sees what it would in the whole picture
 MIN_TILE = 64
@@ -85,7 +82,7 @@ def _out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)
 
 
-def shrinking(work: Callable[[int], T], tile: int) -> T:
+def shrinking[T](work: Callable[[int], T], tile: int) -> T:
     """Call `work(tile)`, and again with half the tile each time that memory runs out."""
     while True:
         try:

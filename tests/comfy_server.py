@@ -115,8 +115,9 @@ def serving(base, *flags):
     command = [sys.executable, "main.py", "--listen", "127.0.0.1", "--port", str(port), "--base-directory", str(base)]
     command += ["--database-url", "sqlite:///:memory:", "--disable-api-nodes", "--disable-auto-launch", *flags]
     log = base / "log.txt"
+    env = os.environ | {"HF_HUB_ETAG_TIMEOUT": "300"}  # an inherited one of weeks overflows in the hub's client
     with log.open("w") as out:
-        process = subprocess.Popen(command, cwd=comfyui_path(), stdout=out, stderr=subprocess.STDOUT)
+        process = subprocess.Popen(command, cwd=comfyui_path(), env=env, stdout=out, stderr=subprocess.STDOUT)
     try:
         server = Server(base, port)
         for _ in range(900):
