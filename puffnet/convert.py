@@ -92,7 +92,9 @@ def _tensors(path: Path) -> dict[str, Tensor]:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
-        raise PuffNetError(f"{path}: damaged, or it holds something other than tensors.") from error
+        raise PuffNetError(
+            f"{path}: damaged, saved before PyTorch 1.6, or it holds something other than tensors."
+        ) from error
     if not isinstance(state, dict) or not all(isinstance(value, Tensor) for value in state.values()):
         raise PuffNetError(f"{path}: it holds something other than named tensors.")
     return state

@@ -23,6 +23,7 @@ PHOTO_DETAIL = 0.6  # how much of the photo's own fine detail guides the new mar
 NEW_MARKS = 0.4  # at full strength, new fine marks would hide the large ones
 WHOLE_PIXELS = 1500**2  # past this, the statistics come from a probe
 PROBE_CROPS, PROBE_CROP = 5, 96  # the probe is a square of so many crops a side, of so many pixels
+CPU_TILE = 768  # at most. Larger ones are no faster, and leave half a gigabyte more of gaps in the heap
 TILES_A_RELEASE = 6  # the memory is slow to get back, so not after each
 
 
@@ -74,8 +75,9 @@ def _octave(
     refine(_probe(layers, padded), replace(scope, weight=weight))
     out = photo.new_empty(1, *size, 3).permute(0, 3, 1, 2)
     assert scope.tile is not None
-    for count, window in enumerate(windows(*padded, scope.tile), 1):
-        if network.where.type == "cpu" and count % TILES_A_RELEASE == 0:
+    on_cpu = network.where.type == "cpu"
+    for count, window in enumerate(windows(*padded, min(scope.tile, CPU_TILE) if on_cpu else scope.tile), 1):
+        if on_cpu and count % TILES_A_RELEASE == 0:
             release_freed_memory()
         outer = window.grown(network.halo, *padded)
         part = window.within(outer).of(refine(layers(outer), replace(scope, tile=None, place=(outer, padded))))

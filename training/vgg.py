@@ -45,7 +45,11 @@ def _read(path: Path) -> tuple[str, list[Tensor]]:
         name = {sum(depths): name for name, depths in DEPTHS.items()}[len(layers)]
         return name, [state[f"features.{i}.{kind}"].float() for i in layers for kind in ("weight", "bias")]
     except (OSError, KeyError, SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, TypeError) as error:
-        raise PuffNetError(f"{path}: not a file of torchvision's VGG16 or VGG19 weights.") from error
+        raise PuffNetError(
+            f"{path}: not a file of torchvision's VGG16 or VGG19 weights, or one in the format from before "
+            "PyTorch 1.6, which cannot be opened safely. Use model.safetensors from "
+            "https://huggingface.co/timm/vgg16.tv_in1k or vgg19.tv_in1k."
+        ) from error
 
 
 class Vgg(nn.Module):

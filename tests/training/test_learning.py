@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from puffnet_pack.puffnet.checkpoint import Checkpoint, build
+from puffnet_pack.puffnet.errors import PuffNetError
 from puffnet_pack.puffnet.network import Blend
 from puffnet_pack.puffnet.scope import Scope
 from puffnet_pack.training.arguments import evaluate
@@ -209,6 +210,12 @@ def test_a_local_vgg19_is_torchvisions(tmp_path, photo):
     vgg = Vgg(str(tmp_path / "vgg.pth"), CPU)
     assert vgg.name == "vgg19"
     torch.testing.assert_close(vgg(photo)[4], layers[:30]((photo - vgg.mean) / vgg.std), atol=1e-5, rtol=0)
+
+
+def test_a_vgg_in_the_old_format_is_refused_with_the_cause_and_a_source(tmp_path):
+    torch.save({"features.0.bias": torch.zeros(64)}, tmp_path / "vgg.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(PuffNetError, match=r"before PyTorch 1\.6.*model\.safetensors"):
+        Vgg(str(tmp_path / "vgg.pth"), CPU)
 
 
 def test_evaluate_scores_and_draws(folders, tmp_path, capsys):
