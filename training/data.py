@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from statistics import mean
 from typing import cast
@@ -23,6 +23,7 @@ from ..puffnet.errors import PuffNetError
 from ..puffnet.files import files_in
 from ..puffnet.images import IMAGE_SUFFIXES, open_image, to_levels, to_pil, to_srgb, to_tensor
 from ..puffnet.inputs import hide, split_alpha
+from .mock_styles import mock
 
 SHORT_SIDE = 768  # no recipe looks closer than this
 CHECKED_UP_FRONT = 64  # a folder of no more files than this is read through before training starts
@@ -127,6 +128,7 @@ class Cut:
     shown_at: tuple[int, int]  # the range of the picture's short side, at the scale of the sample
     bold: bool = False  # favour what people pick as styles: the busier of two crops, with its contrast raised
     vivid: bool = False  # half of the bold crops also get stronger colours, and half of those other hues
+    mocked: float = 0  # the share of the bold crops that are redone as prints, drawings and mosaics
 
     def _crop(self, levels: Tensor, chance: random.Random) -> Tensor:
         short = math.exp(chance.uniform(*map(math.log, self.shown_at)))
@@ -153,7 +155,11 @@ class Cut:
         chances, tries = [random.Random(f"{seed} {first + i}") for i in range(number)], 1 + self.bold
         levels = (pictures.levels(first * tries + i, seed) for i in range(number * tries))
         crops = torch.cat([self._crop(picture, chances[i // tries]) for i, picture in enumerate(levels)]).clamp_(0, 1)
-        return self._emboldened(crops, chances) if self.bold else crops
+        if self.bold:
+            crops = self._emboldened(crops, chances)
+        if mocked := int(number * self.mocked):
+            crops[:mocked] = mock(crops[:mocked], chances[0].getrandbits(32))
+        return crops
 
 
 @dataclass(frozen=True)
@@ -177,10 +183,16 @@ class Blocks(Dataset[Block]):
         paintings = cut.many(self.paintings, index * self.size, self.size, self.seed + 1) if cut else photos[:0]
         return Block(photos, paintings, self.photos.skipped | self.paintings.skipped)
 
+    def _ahead(self, numbers: Iterator[int]) -> Iterator[Block]:
+        """Cuts the next block in a thread, while the trainer's waits for the GPU."""
+        with ThreadPoolExecutor(1) as thread:
+            for block, _ in pairwise(thread.submit(self.__getitem__, number) for number in numbers):
+                yield block.result()
+
     def stream(self, first: int, stride: int, workers: int) -> Iterator[Block]:
         numbers = count(first, stride)
         if not workers:
-            return map(self.__getitem__, numbers)
+            return self._ahead(numbers) if self.photos.held else map(self.__getitem__, numbers)
         # Spawned on every system: a forked worker can deadlock on its parent's thread pools.
         loader = DataLoader(
             self,

@@ -46,7 +46,7 @@ class FastRecipe(PaintingRecipe):
 
     def enter(self, phase: Phase) -> None:
         network: Any = self.network
-        self.budget.fill_(2.44 if phase.name in REFINING else 2.55)
+        self.budget.fill_(2.6 if phase.name in REFINING else 2.55)
         network.embedding.requires_grad_(phase.name != "paint")
         for part in (network.manner, network.focus, self.manner_head):
             part.requires_grad_(phase.name in REFINING)

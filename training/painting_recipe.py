@@ -20,10 +20,12 @@ from .losses import Statistics, covariance_loss, layout, mse, robust_style_loss,
 from .muon import Muon, is_matrix
 from .options import Options
 from .recipe import Recipe
+from .subject import subject_loss
 from .vgg import Vgg
 
 CLOSEST = 192  # a larger crop sees more of a picture, at the same zoom
 USUAL_STYLE_LOSS = 2.9
+MOCKED = 3 / 16
 PIECE = 96  # pixels of a painting that the identity loss looks at
 # Targets are worked out this many pixels at a time: to stay in a CPU's cache, or within a GPU's memory.
 CPU_PIXELS, GPU_PIXELS = 4 * 160**2, 32 * 256**2
@@ -82,7 +84,7 @@ class PaintingRecipe(Recipe):
         side = self.options.crop or side
         zoom = min(side, CLOSEST)
         photos = Cut(side + PATCH, (zoom * 5 // 4, zoom * 3))
-        return photos, Cut(side + 32, (zoom * 5 // 4, zoom * 11 // 4), bold=True, vivid=vivid)
+        return photos, Cut(side + 32, (zoom * 5 // 4, zoom * 11 // 4), bold=True, vivid=vivid, mocked=MOCKED * vivid)
 
     def parts(self, images: Tensor) -> tuple[Tensor, ...]:
         return images.split(max((CPU_PIXELS if images.is_cpu else GPU_PIXELS) // images[0, 0].numel(), 1))
@@ -107,8 +109,8 @@ class PaintingRecipe(Recipe):
         flaws: bool = True,
         content: ContentFeatures | None = None,
     ) -> dict[str, Tensor]:
-        """A sample's style loss is weighted by its size to the power of `boldness`. `flaws` says whether halos and
-        checkerboards count. `content` is that of the chosen photos, if it is already extracted."""
+        """A sample's style loss is weighted by its size to the power of `boldness`. `flaws` says whether halos,
+        checkerboards and a lost subject count. `content` is that of the chosen photos, if it is already extracted."""
         network, scope = self.network, Scope()
         content = content or network.extract_content(channels_last(photos.images[chosen]), scope)
         fused, corners = network.fuse(content, style, scope), photos.corners[chosen]
@@ -132,8 +134,10 @@ class PaintingRecipe(Recipe):
             losses["halo"] = halo_loss(seen, taps[1], photos.empty[chosen]).mean()
             cell, weight = self.checkerboards
             losses["checkerboard"] = checkerboard_loss(seen, cell).mean()
-            losses["rim"] = rim_loss(seen, _windows(photos.images[chosen], corners)).mean()
+            own = _windows(photos.images[chosen], corners)
+            losses["rim"], losses["subject"] = rim_loss(seen, own).mean(), subject_loss(seen, own).mean()
             total = total + 7 * losses["halo"] + weight * losses["checkerboard"] + 2 * losses["rim"]
+            total = total + 8 * losses["subject"]
         if flaws and isinstance(network, FastNetwork) and network.focus.last.weight.requires_grad:
             _, _, detail, marks, *_ = fused
             gates = stretch(torch.cat((detail, (marks + 0.2).log()), dim=1), PATCH)
