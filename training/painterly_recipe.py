@@ -51,7 +51,7 @@ class PainterlyRecipe(PaintingRecipe):
         super().__init__(network, vgg, options)
         if not network.config.extractors:
             raise PuffNetError("The painterly recipe needs the extractors.")
-        self.budget.fill_(2.35)
+        self.budget.fill_(2.5)
         for layer in self.modules():
             if isinstance(layer, torch.nn.Dropout):
                 layer.p = 0  # or it would paint empty areas from a noise that it does not have in use
