@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import count, pairwise
+from itertools import count
 from pathlib import Path
 from statistics import mean
 from typing import cast
@@ -183,16 +183,10 @@ class Blocks(Dataset[Block]):
         paintings = cut.many(self.paintings, index * self.size, self.size, self.seed + 1) if cut else photos[:0]
         return Block(photos, paintings, self.photos.skipped | self.paintings.skipped)
 
-    def _ahead(self, numbers: Iterator[int]) -> Iterator[Block]:
-        """Cuts the next block in a thread, while the trainer's waits for the GPU."""
-        with ThreadPoolExecutor(1) as thread:
-            for block, _ in pairwise(thread.submit(self.__getitem__, number) for number in numbers):
-                yield block.result()
-
     def stream(self, first: int, stride: int, workers: int) -> Iterator[Block]:
         numbers = count(first, stride)
         if not workers:
-            return self._ahead(numbers) if self.photos.held else map(self.__getitem__, numbers)
+            return map(self.__getitem__, numbers)
         # Spawned on every system: a forked worker can deadlock on its parent's thread pools.
         loader = DataLoader(
             self,

@@ -1,12 +1,9 @@
-from itertools import islice
-
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from puffnet.images import to_levels
-from puffnet_pack.training.data import Blocks, Cut, Pictures
+from puffnet_pack.training.data import Cut, Pictures
 from puffnet_pack.training.mock_styles import INKS, mock
 from support import example
 
@@ -46,12 +43,3 @@ def test_any_batch_gives_pictures_that_follow_from_the_seed(count, side, flat, s
 def test_only_the_share_asked_for_is_redone(paintings):
     plain, mixed = (Cut(64, (80, 128), True, mocked=s).many(Pictures.of(paintings), 0, 8, seed=1) for s in (0, 0.25))
     assert [torch.equal(*pair) for pair in zip(plain, mixed, strict=True)] == [False] * 2 + [True] * 6
-
-
-def test_blocks_cut_ahead_from_held_pictures_are_the_same_blocks(paintings):
-    pictures, cut = Pictures.of(paintings), Cut(64, (80, 128), True, mocked=0.5)
-    blocks = Blocks(pictures, pictures, (cut, cut), 4, seed=2)
-    wanted = [blocks[i].paintings for i in (1, 3, 5)]
-    pictures.held = {i: to_levels(pictures.open(i)) for i in range(len(pictures))}
-    found = [block.paintings for block in islice(blocks.stream(1, 2, workers=0), 3)]
-    assert torch.equal(torch.cat(found), torch.cat(wanted))
